@@ -1,0 +1,1 @@
+"""Scans, labels and data-set layouts in; masks out."""
