@@ -1,0 +1,165 @@
+"""What one DICOM file says about itself and where its frames lie."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .digests import opaque_key
+from .source import DICOM_SUFFIXES, has_suffix
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+CT_STORAGE = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.2(\.[12])?")  # classic, enhanced and legacy converted
+OVERLAY_MODALITIES = {"SEG", "RTDOSE"}
+PLACEHOLDER_PATIENT = re.compile(r"|anon[a-z]*|unknown|none|null|n/?a|removed|de-?identified|patient|id|0+|x+|\W+")
+# Anonymisers blank the series UID, so these must tell two series apart in its place.
+SERIES_TRAITS = ("SeriesDescription", "SeriesTime", "ConvolutionKernel", "PixelSpacing", "Rows", "Columns")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One slice. Coordinates are DICOM's: LPS millimetres."""
+
+    file: Path
+    index: int
+    size: tuple[int, int]  # (X, Y): columns, then rows
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]  # (X, Y)
+    thickness: float
+    slope: float
+    intercept: float
+
+
+@dataclass(frozen=True)
+class Header:
+    """Identifiers are kept only as hashes, which are empty where the file has none."""
+
+    file: Path
+    patient: str = ""
+    study: str = ""
+    series: str = ""
+    has_series_uid: bool = False
+    series_number: int | None = None
+    is_ct: bool = True
+    is_picture: bool = False  # a scout or a screen capture
+    is_damaged: bool = False
+    frames: tuple[Frame, ...] = ()
+
+
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """pydicom warns of every value that breaks the standard and quotes it, identifiers included."""
+    logger = logging.getLogger("pydicom")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = was_disabled
+
+
+def read_header(file: Path) -> Header | None:
+    """``None`` for a file that is not a DICOM image. Never raises: a file that cannot be parsed is marked damaged."""
+    try:
+        if not _may_be_dicom(file):
+            return None
+        import pydicom
+
+        with quiet_pydicom():
+            return _header(file, pydicom.dcmread(file, stop_before_pixels=True, force=True))
+    except Exception:  # pydicom has no one type for a broken file
+        return Header(file, is_damaged=True)
+
+
+def _may_be_dicom(file: Path) -> bool:
+    if has_suffix(file, DICOM_SUFFIXES):
+        return True
+    try:
+        if not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            start = stream.read(132)
+    except OSError:
+        return False
+    # Old archives omit the preamble, and begin with an early element of group 2 or 8.
+    return start[128:] == b"DICM" or re.match(rb"[\x02\x08]\x00[\x00-\x16]\x00", start) is not None
+
+
+def _header(file: Path, dataset: "Dataset") -> Header | None:
+    sop_class = str(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
+    modality = _text(dataset, "Modality").upper()
+    is_ct_storage = CT_STORAGE.fullmatch(sop_class) is not None
+    if "BitsAllocated" not in dataset:
+        # A report or a DICOMDIR has no image, and neither has a slice that was cut short.
+        is_whole = not is_ct_storage and (modality or "DirectoryRecordSequence" in dataset)
+        return None if is_whole else Header(file, is_damaged=True)
+    if modality in OVERLAY_MODALITIES:
+        return None
+    image_type = _text(dataset, "ImageType").upper()
+    is_picture = any(word in image_type for word in ("LOCALIZER", "SCREEN")) or dataset.get("SamplesPerPixel", 1) != 1
+    frames = () if is_picture else _frames(file, dataset)
+    patient, study, series = (_text(dataset, key) for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID"))
+    number = _text(dataset, "SeriesNumber")
+    traits = series or [_text(dataset, keyword) for keyword in SERIES_TRAITS]
+    return Header(
+        file,
+        patient="" if PLACEHOLDER_PATIENT.fullmatch(patient.lower()) else opaque_key(patient),
+        study=study and opaque_key(study),
+        series=opaque_key(str((patient, study, number, modality, traits))),
+        has_series_uid=bool(series),
+        series_number=int(number) if number.isdecimal() else None,
+        is_ct=modality in ("CT", "OT", ""),
+        is_picture=is_picture or (len(frames) < 2 and "SECONDARY" in image_type) or not (frames or is_ct_storage),
+        frames=frames,
+    )
+
+
+def _text(dataset: "Dataset", keyword: str) -> str:
+    value = dataset.get(keyword)
+    return "" if value is None else str(value).strip()
+
+
+def _frames(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
+    """Every frame, or none if any lacks its geometry."""
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [None]
+    if len(per_frame) != int(dataset.get("NumberOfFrames") or 1):
+        return ()
+    shared = (dataset.get("SharedFunctionalGroupsSequence") or [None])[0]
+    frames = []
+    for index, own in enumerate(per_frame):
+        groups = [group for group in (own, shared) if group is not None]
+        position = _lookup(dataset, groups, "PlanePositionSequence", "ImagePositionPatient") or ()
+        orientation = _lookup(dataset, groups, "PlaneOrientationSequence", "ImageOrientationPatient") or ()
+        spacing = _lookup(dataset, groups, "PixelMeasuresSequence", "PixelSpacing") or ()
+        if (len(position), len(orientation), len(spacing)) != (3, 6, 2):
+            return ()
+        frames.append(
+            Frame(
+                file,
+                index,
+                size=(int(dataset.Columns), int(dataset.Rows)),
+                position=tuple(map(float, position)),
+                orientation=tuple(map(float, orientation)),
+                spacing=(float(spacing[1]), float(spacing[0])),
+                thickness=float(_lookup(dataset, groups, "PixelMeasuresSequence", "SliceThickness") or 0),
+                slope=float(_lookup(dataset, groups, "PixelValueTransformationSequence", "RescaleSlope") or 1),
+                intercept=float(_lookup(dataset, groups, "PixelValueTransformationSequence", "RescaleIntercept") or 0),
+            )
+        )
+    return tuple(frames)
+
+
+def _lookup(dataset: "Dataset", groups: list["Dataset"], sequence: str, keyword: str) -> Any:
+    """An enhanced file keeps a value per frame or for all frames; a classic file keeps it at the top."""
+    for group in groups:
+        for item in group.get(sequence) or ():
+            if item.get(keyword) is not None:
+                return item.get(keyword)
+    return dataset.get(keyword)

@@ -1,0 +1,37 @@
+"""Fingerprints: of files, to notice a change; of voxels, to notice one scan under two names."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from nibabel.orientations import apply_orientation, io_orientation
+
+from .source import Source, reading
+from .volume import Volume
+
+SLAB_SLICES = 32
+
+
+def file_digest(source: Source) -> str:
+    """SHA-256 of the bytes of the source's own files, whatever their names and folder."""
+    with reading(source):
+        return hashlib.sha256(b"".join(sorted(map(_digest, source.files)))).hexdigest()
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def content_digest(scan: Volume) -> str:
+    """SHA-256 of the voxels in RAS order, so the same in any format or axis order."""
+    array = apply_orientation(scan.array, io_orientation(scan.affine))
+    digest = hashlib.sha256(np.array(array.shape, "<i8").tobytes())
+    for first in range(0, array.shape[2], SLAB_SLICES):
+        digest.update(array[:, :, first : first + SLAB_SLICES].tobytes(order="F"))
+    return digest.hexdigest()
+
+
+def opaque_key(text: str) -> str:
+    """A key to group by that does not spell out an identifier."""
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

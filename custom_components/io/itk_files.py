@@ -1,0 +1,109 @@
+"""NRRD and MetaImage. SimpleITK reads them; the text header supplies what it ignores or would guess."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import UserError
+from .grids import LPS_TO_RAS, SliceStream, checked_affine, checked_shape, no_orientation, not_greyscale
+from .source import NRRD_SUFFIXES, damaged, has_suffix
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+MAX_HEADER_BYTES = 2**20
+MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+ANATOMICAL_SPACE = re.compile(r"(right.anterior.superior|left.(anterior|posterior).superior|ras|las|lps)(.time|t)?")
+
+
+def text_header(path: Path) -> dict[str, str]:
+    """The header's fields, by their names in lower case without spaces."""
+    with path.open("rb") as file:
+        lines = file.read(MAX_HEADER_BYTES).splitlines()
+    is_nrrd = has_suffix(path, NRRD_SUFFIXES)
+    fields: dict[str, str] = {}
+    for line in lines:
+        if "elementdatafile" in fields or (is_nrrd and not line):
+            break
+        key, _, value = line.decode(errors="replace").partition(":" if is_nrrd else "=")
+        fields[key.replace(" ", "").lower()] = value.removeprefix("=").strip()
+    return fields
+
+
+def data_files(path: Path) -> tuple[Path, ...]:
+    """The files that hold the voxels of a detached header."""
+    fields = text_header(path)
+    name = fields.get("elementdatafile") or fields.get("datafile") or "LOCAL"
+    if name.upper() == "LOCAL":
+        return ()
+    if name.startswith("LIST") or re.search(r"%\d*d\S*\s+\d", name):
+        raise UserError(f"{path} spreads its voxels over a list of files. Save it as one .mha, .nrrd or .nii.gz file.")
+    return (path.parent / name,)
+
+
+def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
+    """With ``layered``, slices are (layer, X, Y), as Slicer's segmentations need."""
+    import SimpleITK as sitk
+
+    fields = text_header(path)
+    for file in data_files(path):
+        file.stat()  # so that a missing .raw is named
+    is_nrrd = has_suffix(path, NRRD_SUFFIXES)
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
+    try:
+        sizes = [int(size) for size in fields["sizes" if is_nrrd else "dimsize"].split()]
+        # From the text, because ITK's NRRD reader cannot report a size that it could not allocate.
+        checked_shape(path, sorted(sizes, reverse=True)[:3] if len(sizes) > 3 else sizes)
+        slope = float(fields.get("elementtointensityfunctionslope", 1))
+        intercept = float(fields.get("elementtointensityfunctionoffset", 0))
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise damaged(path, "NRRD" if is_nrrd else "MetaImage") from error
+    if reader.GetNumberOfComponents() > 1 and not layered:
+        raise not_greyscale(path)
+    shape = checked_shape(path, reader.GetSize())
+    _require_geometry(path, fields, is_nrrd=is_nrrd)
+    affine = checked_affine(path, _affine(reader, fields), shape)
+    slices = _slices(path, reader, shape, layered=layered)
+    return SliceStream(
+        shape, affine, slices if (slope, intercept) == (1, 0) else (s * slope + intercept for s in slices)
+    )
+
+
+def _require_geometry(path: Path, fields: dict[str, str], *, is_nrrd: bool) -> None:
+    if is_nrrd:
+        # ITK writes (X, Y, Z, 1) in LPS, but cannot name a space with four axes.
+        anatomical = ANATOMICAL_SPACE.fullmatch(fields.get("space", "").lower()) or fields.get("spacedimension") == "4"
+        if not anatomical or "spacedirections" not in fields:
+            raise no_orientation(path, "its header lacks an anatomical space or its directions")
+    elif not fields.keys() & {"elementspacing", "elementsize"}:
+        raise UserError(f"{path} does not give its voxel size. Add ElementSpacing to its header, or export it again.")
+
+
+def _affine(reader: "sitk.ImageFileReader", fields: dict[str, str]) -> np.ndarray:
+    directions = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1))
+    affine = np.eye(4)
+    affine[:3, :3] = directions[:3, :3] * reader.GetSpacing()[:3]
+    affine[:3, 3] = reader.GetOrigin()[:3]
+    units = re.findall(r"\w+", fields.get("spaceunits") or fields.get("distanceunits") or "")[:3] or ["mm"]
+    affine[:3] *= np.array([[MM_PER_UNIT.get(unit.lower(), 1.0)] for unit in units])
+    return LPS_TO_RAS @ affine
+
+
+def _slices(
+    path: Path, reader: "sitk.ImageFileReader", shape: tuple[int, int, int], *, layered: bool
+) -> Iterator[np.ndarray]:
+    import SimpleITK as sitk
+
+    try:
+        image = reader.Execute()
+    except RuntimeError as error:
+        raise damaged(path, "NRRD" if has_suffix(path, NRRD_SUFFIXES) else "MetaImage") from error
+    for plane in sitk.GetArrayViewFromImage(image).reshape(*shape[::-1], -1):
+        layers = plane.copy().T  # the view dies with ``image``
+        yield layers if layered else layers[0]

@@ -1,0 +1,174 @@
+"""Data-set layouts: which files under a root are scans, which are labels, and how they pair."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import UserError
+from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
+from .cases import LabelledCase, Split, paired, split_leaks
+from .discovery import existing, masks_under, name_clashes, scans_under, several_scans
+from .source import FORMATS, Source, case_name, has_suffix
+
+
+@dataclass(frozen=True)
+class FolderPair:
+    images: Path
+    labels: Path
+    split: Split | None = None
+    all_labelled: bool = True
+
+
+def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
+    """Every scan in a file, a DICOM folder or a tree, by name. Of a labelled data set, only the images."""
+    root = existing(root)
+    if pairs := _folder_pairs(root):
+        sources = [scan for pair in pairs for scan in _images(pair, exclude)]
+    elif listing := _case_list(root):
+        file, rows = listing
+        sources = listed_images(file, [row for row in rows if row.image])
+    else:
+        sources = scans_under(root, exclude=exclude)
+    return _checked(sources, f"{root} holds no scans. Give {FORMATS}, or a folder of them.")
+
+
+def find_masks(root: Path) -> list[Source]:
+    """Every mask in a file or a tree, by name. Of a labelled data set, only the labels."""
+    root = existing(root)
+    if pairs := [pair for pair in _folder_pairs(root) if pair.labels.is_dir()]:
+        sources = [mask for pair in pairs for mask in masks_under(pair.labels)]
+    elif listing := _case_list(root):
+        file, rows = listing
+        cases, problems = listed_cases(file, [row for row in rows if row.label])
+        if problems:
+            raise UserError("\n".join(problems))
+        sources = [case.label for case in cases]
+    else:
+        sources = masks_under(root)
+    return _checked(sources, f"{root} holds no masks. Give .nii, .nii.gz, .nrrd or .mha files, or a folder of them.")
+
+
+def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
+    """The cases of a data set, by name, and every problem with its layout. No voxels are read."""
+    try:
+        root = existing(root)
+        pairs = [pair for pair in _folder_pairs(root) if pair.all_labelled or pair.labels.is_dir()]
+        listing = _case_list(root)
+    except UserError as error:
+        return [], [str(error)]
+    # A dataset.json that only repeats the folders is often out of date, so it must add something to be used.
+    if listing and (not pairs or any(row.patient or row.split for row in listing[1])):
+        cases, problems = listed_cases(*listing)
+    else:
+        cases, problems = _folder_cases(pairs)
+    problems += name_clashes([case.image for case in cases]) + _shared_labels(cases) + split_leaks(cases)
+    if not cases and not problems:
+        problems.append(
+            f"{root} holds no labelled scans. Give imagesTr/ and labelsTr/ (or images/ and labels/) with matching "
+            "names, or a CSV UTF-8 file with the columns image and label."
+        )
+    return sorted(cases, key=lambda case: case.name), problems
+
+
+def _checked(sources: list[Source], nothing_found: str) -> list[Source]:
+    if problems := name_clashes(sources) if sources else [nothing_found]:
+        raise UserError("\n".join(problems))
+    return sorted(sources, key=lambda source: source.name)
+
+
+def _folder_pairs(root: Path) -> list[FolderPair]:
+    try:
+        folders = {entry.name.lower(): entry for entry in root.iterdir() if entry.is_dir()}
+    except OSError:  # a file, or a folder that the search for scans will report
+        return []
+    pairs = []
+    if "imagestr" in folders:
+        pairs.append(FolderPair(folders["imagestr"], folders.get("labelstr", root / "labelsTr")))
+    elif "labels" in folders and (folders["labels"] / "final").is_dir():  # MONAI Label, where labelling goes on
+        pairs.append(FolderPair(folders.get("images", root), folders["labels"] / "final", all_labelled=False))
+    elif "labels" in folders and "images" in folders:
+        pairs.append(FolderPair(folders["images"], folders["labels"]))
+    if "imagests" in folders:
+        labels = folders.get("labelsts", root / "labelsTs")
+        pairs.append(FolderPair(folders["imagests"], labels, "test", all_labelled=labels.is_dir()))
+    return pairs
+
+
+def _case_list(root: Path) -> tuple[Path, list[Row]] | None:
+    """The list that ``root`` is, or the one at its top. A CSV outranks a JSON file, which tools leave behind."""
+    if not root.is_dir():
+        if not has_suffix(root, LIST_SUFFIXES):
+            return None
+        if (rows := read_rows(root)) is None:
+            raise UserError(not_a_list(root))
+        return root, rows
+    files = [file for file in sorted(root.glob("[!.]*")) if has_suffix(file, LIST_SUFFIXES) and file.is_file()]
+    # A table of findings may have the same columns, with "yes" or 1 for a label.
+    lists = [(file, rows) for file in files if (rows := read_rows(file)) and any(Path(r.label).suffix for r in rows)]
+    lists = [(file, rows) for file, rows in lists if not has_suffix(file, (".json",))] or lists
+    if len(lists) > 1:
+        names = ", ".join(file.name for file, _ in lists)
+        raise UserError(f"{root} holds several lists of cases: {names}. Give the one to use in place of the folder.")
+    return lists[0] if lists else None
+
+
+def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> list[Source]:
+    labels = pair.labels.parent if pair.labels.name == "final" else pair.labels
+    scans = scans_under(pair.images, exclude=[*exclude, labels])
+    # A lone multi-frame file would be named after the folder, which here names no case.
+    return [
+        replace(scan, name=case_name(scan.files[0], pair.images))
+        if scan.path == pair.images and len(scan.files) == 1
+        else scan
+        for scan in scans
+    ]
+
+
+def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str]]:
+    cases, problems = [], []
+    for pair in pairs:
+        if not pair.labels.is_dir():
+            problems.append(f"{pair.labels} does not exist. Put each scan's label there, under the scan's name.")
+            continue
+        masks = masks_under(pair.labels)
+        problems += name_clashes(masks)
+        labels = {mask.name.casefold(): mask for mask in masks}
+        unused = dict(labels)
+        for name, scans in _by_label_name(_images(pair), pair.images, set(labels)).items():
+            unused.pop(name, None)
+            if name not in labels:
+                advice = f"has no label. Add {pair.labels / scans[0].name}.nii.gz, or remove the scan."
+                problems += [f"{scans[0].path} {advice}"] if pair.all_labelled else []
+            elif len(scans) > 1:
+                problems += name_clashes(scans) or [several_scans(pair.images / labels[name].name, scans)]
+            else:
+                cases.append(paired(replace(scans[0], name=labels[name].name), labels[name], split=pair.split))
+        problems += [
+            f"{mask.path} has no scan of that name in {pair.images}. Add the scan, or rename or remove the label."
+            for mask in unused.values()
+        ]
+    return cases, problems
+
+
+def _by_label_name(scans: list[Source], images: Path, label_names: set[str]) -> dict[str, list[Source]]:
+    """A DICOM series may lie deep in its case's folder, or beside others there."""
+    groups = defaultdict(list)
+    for scan in scans:
+        names = [scan.name.casefold()]
+        if scan.is_dicom:
+            folders = [folder for folder in (scan.path, *scan.path.parents) if images in folder.parents]
+            names += [case_name(folder, images).casefold() for folder in folders]
+        groups[next((name for name in names if name in label_names), names[0])].append(scan)
+    return groups
+
+
+def _shared_labels(cases: list[LabelledCase]) -> list[str]:
+    users = defaultdict(set)
+    for case in cases:
+        users[case.label.path].add(case.name)
+    return [
+        f"{label} is the label of {' and '.join(sorted(names))}. Give each scan its own label."
+        for label, names in users.items()
+        if len(names) > 1
+    ]
