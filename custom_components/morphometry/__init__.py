@@ -1,0 +1,7 @@
+"""Pure functions from a mask and its affine to millimetres."""
+
+from .aorta import measure_aorta
+from .lesions import measure_lesions
+from .result import Morphometry
+
+__all__ = ["Morphometry", "measure_aorta", "measure_lesions"]

@@ -1,0 +1,86 @@
+"""Crop, reorder and sample volumes without losing their place in the world."""
+
+from itertools import product
+
+import numpy as np
+from nibabel import orientations
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+
+from ..io.volume import Volume
+
+Box = tuple[slice, ...]
+
+ALL_NEIGHBOURS = np.ones((3, 3, 3), bool)
+
+
+def canonical(array: np.ndarray, affine: np.ndarray) -> Volume:
+    """A view whose axes run nearest to right, anterior and superior, so that no result depends on voxel order."""
+    orientation = orientations.io_orientation(affine)
+    reordered = orientations.apply_orientation(array, orientation)
+    return Volume(reordered, affine @ orientations.inv_ornt_aff(orientation, array.shape))
+
+
+def bounding_box(array: np.ndarray) -> Box | None:
+    """The least box that holds every positive value, found without a copy of the array."""
+    footprint = array.max(axis=2, initial=0)
+    xs, ys = (np.flatnonzero(footprint.max(axis=axis, initial=0)) for axis in (1, 0))
+    if not xs.size:
+        return None
+    zs = np.flatnonzero(array[xs[0] : xs[-1] + 1, ys[0] : ys[-1] + 1].max(axis=(0, 1)))
+    return tuple(slice(int(hits[0]), int(hits[-1]) + 1) for hits in (xs, ys, zs))
+
+
+def crop(volume: Volume, box: Box) -> Volume:
+    """A view of ``box``, whose slices may have a step."""
+    starts, _, steps = np.transpose([part.indices(size) for part, size in zip(box, volume.array.shape, strict=True)])
+    return Volume(volume.array[box], volume.affine @ from_matvec(np.diag(steps), starts))
+
+
+def every(volume: Volume, steps: np.ndarray) -> Volume:
+    """A view of every ``steps``-th voxel along each axis."""
+    return crop(volume, tuple(slice(None, None, int(step)) for step in steps))
+
+
+def pad(volume: Volume, widths: np.ndarray) -> Volume:
+    """Add ``widths`` zeros at both ends of each axis."""
+    return Volume(np.pad(volume.array, np.c_[widths, widths]), volume.affine @ from_matvec(np.eye(3), -widths))
+
+
+def to_index(volume: Volume, points: np.ndarray) -> np.ndarray:
+    return apply_affine(np.linalg.inv(volume.affine), points)
+
+
+def sample(volume: Volume, points: np.ndarray, *, order: int = 1, outside: float = 0.0) -> np.ndarray:
+    """Interpolate at RAS ``points`` (..., 3)."""
+    index = np.moveaxis(to_index(volume, points), -1, 0)
+    return ndimage.map_coordinates(volume.array, index, np.float32, order, mode="grid-constant", cval=outside)
+
+
+def world_bounds(volume: Volume) -> np.ndarray:
+    """The lowest and highest RAS coordinates (2, 3) that the voxels cover."""
+    corners = apply_affine(volume.affine, list(product(*((-0.5, size - 0.5) for size in volume.array.shape))))
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+
+def resample(volume: Volume, bounds: np.ndarray, step_mm: float, *, order: int = 1, outside: float = 0.0) -> Volume:
+    """Interpolate on an isotropic grid along the RAS axes that covers ``bounds`` (2, 3)."""
+    affine = from_matvec(np.eye(3) * step_mm, bounds[0])
+    shape = tuple(np.ceil((bounds[1] - bounds[0]) / step_mm).astype(int) + 1)
+    mapping = np.linalg.inv(volume.affine) @ affine
+    array = ndimage.affine_transform(
+        volume.array, mapping, output_shape=shape, output=np.float32, order=order, mode="grid-constant", cval=outside
+    )
+    return Volume(array, affine)
+
+
+def plane_axes(normal: np.ndarray) -> np.ndarray:
+    """Two unit vectors (2, 3) that span the plane perpendicular to the unit vector ``normal``."""
+    first = np.eye(3)[np.argmin(np.abs(normal))]
+    first = unit(first - (first @ normal) * normal)
+    return np.array([first, np.cross(normal, first)])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale to length 1 along the last axis; a zero vector stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

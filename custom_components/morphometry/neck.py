@@ -1,0 +1,128 @@
+"""The neck of an intracranial aneurysm: where its label touches the artery that the scan shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import connected_components
+from trimesh import Trimesh
+
+from ..io.volume import Volume
+from .grid import resample, sample, unit
+from .result import Unmeasurable
+from .surface import LEVEL, area_vectors
+
+SURROUNDINGS_MM = 8.0
+FINEST_STEP_MM = 0.3
+MAX_CELLS_ACROSS = 90
+SOFT_TISSUE_HU = (-30.0, 100.0)
+BRAIN_HU = 35.0
+MIN_ENHANCEMENT_HU = 60.0  # over the tissue around: clotted or unenhanced blood stays below it
+BONE_OVER_BLOOD = 1.6  # of the lesion's enhancement: blood is no brighter than this, even beside a small lesion
+MIN_BONE_HU = 600.0
+MIN_ARTERY_RADIUS_MM = 0.6  # thinner brightness is the lesion's own rim, left outside a tight label
+MIN_ARTERY_REACH_MM = 4.0  # an artery leads away from the lesion
+MAX_CONTACT_SHARE = 0.6  # of the surface: a hemisphere's is a third
+MIN_FLATNESS = 0.35  # projected over true area: a hemispherical patch has 0.5, a ring around the lesion 0
+RIVAL_SHARE = 0.5  # of the neck's area: a second contact this large could be the neck instead
+PARENT_STRETCH_MM = 4.0
+NO_ARTERY = "No contrast-filled artery touches the lesion."
+
+
+@dataclass(frozen=True, eq=False)
+class Neck:
+    """``faces`` selects the contact patch of the lesion's surface, and ``normal`` points from it to the dome."""
+
+    faces: np.ndarray
+    centre: np.ndarray
+    normal: np.ndarray
+    diameter: float
+    parent_diameter: float | Unmeasurable
+    ambiguous: bool
+
+
+def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
+    bounds = surface.bounds + np.array([[-SURROUNDINGS_MM], [SURROUNDINGS_MM]])
+    step = max(FINEST_STEP_MM, np.ptp(bounds, axis=0).max() / MAX_CELLS_ACROSS)
+    hu = resample(scan, bounds, step, outside=BRAIN_HU)
+    lesion = resample(field, bounds, step).array > LEVEL
+    from_lesion = ndimage.distance_transform_edt(~lesion, step)
+    voxel_mm = float(np.cbrt(scan.voxel_mm3))
+    depth, artery = _artery(_blood(hu.array, lesion, step, voxel_mm) & ~lesion, from_lesion, step, voxel_mm)
+
+    vectors = area_vectors(surface.triangles)
+    areas = np.linalg.norm(vectors, axis=1)
+    just_outside = surface.triangles_center + unit(vectors) * max(step, voxel_mm / 2)
+    faces, ambiguous = _largest_patch(surface, areas, sample(Volume(artery, hu.affine), just_outside) > 0.25)
+    centre, normal = _best_fit_plane(surface.triangles_center[faces], vectors[faces])
+    projected = -vectors[faces].sum(axis=0) @ normal
+    if areas[faces].sum() > MAX_CONTACT_SHARE * areas.sum() or projected < MIN_FLATNESS * areas[faces].sum():
+        raise Unmeasurable("Bright tissue surrounds the lesion, so it has no distinct neck.")
+    diameter = 2 * float(np.sqrt(projected / np.pi))
+    parent = _parent_diameter(Volume(depth * artery, hu.affine), from_lesion, centre, diameter)
+    return Neck(faces, centre, normal, diameter, parent, ambiguous)
+
+
+def _blood(hu: np.ndarray, lesion: np.ndarray, step_mm: float, voxel_mm: float) -> np.ndarray:
+    """What is at least half as enhanced as the lesion, but is neither bone nor the blurred edge of bone."""
+    soft = hu[~lesion & (hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])]
+    tissue = np.median(soft) if soft.size else BRAIN_HU
+    # A high percentile, because most of a small lesion is blurred with what surrounds it.
+    enhancement = np.percentile(hu[lesion], 85) - tissue if lesion.any() else 0.0
+    if enhancement < MIN_ENHANCEMENT_HU:
+        raise Unmeasurable("The lesion is not filled with contrast, so its artery cannot be told from other tissue.")
+    blood = hu > tissue + enhancement / 2
+    bone = hu > max(MIN_BONE_HU, tissue + BONE_OVER_BLOOD * enhancement)
+    if bone.any():
+        blood &= ndimage.distance_transform_edt(~bone, step_mm) > 1.5 * voxel_mm
+    return blood
+
+
+def _artery(blood: np.ndarray, from_lesion: np.ndarray, step: float, voxel_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """The distance to the edge of the blood, and the part of it that is thick enough and leads away."""
+    depth = ndimage.distance_transform_edt(blood, step)
+    radius = max(MIN_ARTERY_RADIUS_MM, 0.75 * voxel_mm, step)
+    cores, count = ndimage.label(depth > radius, np.ones((3, 3, 3)))
+    leads_away = np.bincount(cores[from_lesion >= MIN_ARTERY_REACH_MM], minlength=count + 1) > 0
+    leads_away[0] = False
+    if not leads_away.any():
+        raise Unmeasurable(NO_ARTERY)
+    return depth, blood & (ndimage.distance_transform_edt(~leads_away[cores], step) <= radius + step / 2)
+
+
+def _largest_patch(surface: Trimesh, areas: np.ndarray, touching: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The largest connected set of touching faces, and whether another rivals it."""
+    if not touching.any():
+        raise Unmeasurable(NO_ARTERY)
+    corners = surface.faces[touching]
+    edges = (corners[:, :2].ravel(), corners[:, 1:].ravel())
+    graph = sparse.coo_matrix((np.ones(len(edges[0])), edges), shape=(len(surface.vertices),) * 2)
+    patches = connected_components(graph, directed=False)[1][surface.faces[:, 0]]
+    sizes = np.bincount(patches, areas * touching)
+    return touching & (patches == sizes.argmax()), bool(np.count_nonzero(sizes > RIVAL_SHARE * sizes.max()) > 1)
+
+
+def _best_fit_plane(centres: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least-squares plane of a patch, with its normal pointing into the lesion."""
+    areas = np.linalg.norm(vectors, axis=1)
+    centre = np.average(centres, axis=0, weights=areas)
+    offsets = centres - centre
+    normal = np.linalg.eigh((offsets * areas[:, None]).T @ offsets)[1][:, 0]
+    facing = -unit(vectors.sum(axis=0))
+    # A patch that is as deep as it is wide has no plane of its own; the way it faces still does.
+    return centre, normal * np.sign(normal @ facing) if abs(normal @ facing) > np.cos(np.pi / 4) else facing
+
+
+def _parent_diameter(depth: Volume, from_lesion: np.ndarray, centre: np.ndarray, neck: float) -> float | Unmeasurable:
+    """Twice the radius of the widest ball in the artery: the median over the first millimetres beyond the neck."""
+    step = depth.spacing[0]
+    vessels, _ = ndimage.label(depth.array > 0)
+    cells = np.argwhere(vessels)
+    distances = np.linalg.norm(cells * step + depth.affine[:3, 3] - centre, axis=1)
+    radii = depth.array[vessels > 0]
+    parent = vessels[vessels > 0] == vessels[tuple(cells[distances.argmin()])]
+    unhindered = parent & (from_lesion[vessels > 0] > radii + step)
+    start = neck / 2 + radii[parent & (distances <= neck / 2 + PARENT_STRETCH_MM)].max(initial=0)
+    shells = [unhindered & (np.floor(distances - start) == shell) for shell in range(int(PARENT_STRETCH_MM))]
+    widest = [radii[shell].max() for shell in shells if shell.any()]
+    return 2 * float(np.median(widest)) if widest else Unmeasurable("Too little of the parent artery is visible.")

@@ -1,0 +1,18 @@
+"""What all pictures share: their colours, and the way into a page."""
+
+import base64
+import io
+
+from matplotlib.figure import Figure
+
+# Vermilion, sky blue and yellow stay apart in every common form of colour blindness.
+LABEL_COLOURS = {1: "#f2603d", 2: "#56b4e9"}
+CHORD_COLOUR = "#ffe14d"
+INK = "#1c2733"
+
+
+def data_uri(figure: Figure) -> str:
+    """The figure as a PNG, at its own resolution, for the ``src`` of an image."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=figure.dpi, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

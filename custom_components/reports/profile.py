@@ -1,0 +1,44 @@
+"""The plot of diameter along the aorta."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.spatial import KDTree
+
+from .figures import INK, LABEL_COLOURS
+
+OUTER_COLOUR = "#1673ad"  # the thrombus's blue, dark enough for white paper
+
+
+def draw_profile(values: dict[str, Any]) -> Figure:
+    """``values`` are those of an aorta whose trunk was measured."""
+    aneurysm, lumen, sac = values["aneurysm"], values["lumen"], values["sac"]
+    profile = aneurysm["profile"]
+    positions = np.array(profile["position_mm"])
+    figure = Figure(figsize=(6.1, 3), dpi=160)
+    axes = figure.add_axes((0.085, 0.15, 0.9, 0.75))
+    if values["thrombus"]["volume_mm3"]:
+        axes.plot(positions, np.array(profile["diameter_mm"], float), color=OUTER_COLOUR, label="Lumen and thrombus")
+    if lumen["profile"]:
+        # The lumen has its own centreline, so each of its sections is placed at the nearest point of this one.
+        nearest = KDTree(profile["centreline_ras_mm"]).query(lumen["profile"]["centreline_ras_mm"])[1]
+        diameters = np.array(lumen["profile"]["diameter_mm"], float)
+        axes.plot(positions[nearest], diameters, color=LABEL_COLOURS[1], label="Lumen")
+    if sac["limits_mm"]:
+        axes.axvspan(*sac["limits_mm"], color="#e8eef4", zorder=0, label="Sac (30 mm or more)")
+    peak = (aneurysm["max_diameter_position_mm"], aneurysm["max_diameter_mm"])
+    axes.plot(*peak, "o", color=INK, markersize=4, clip_on=False)
+    side = ("left", "center", "right")[np.digitize(peak[0], np.quantile(positions, [0.08, 0.92]))]
+    axes.annotate(f"{peak[1]:.1f} mm", peak, (0, 6), textcoords="offset points", ha=side, size=9, color=INK)
+    start = "the top of the arch" if aneurysm["includes_arch"] else "the upper end"
+    end = " to the iliac bifurcation" if aneurysm["bifurcation_found"] and not aneurysm["z_range_mm"] else ""
+    axes.set_xlabel(f"Distance along the centreline, from {start}{end} (mm)", size=8.5, color=INK)
+    axes.set_ylabel("Longest chord (mm)", size=8.5, color=INK)
+    axes.set_ylim(0, max(1.15 * peak[1], axes.get_ylim()[1]))
+    axes.margins(x=0)
+    axes.tick_params(labelsize=8, colors=INK)
+    axes.grid(axis="y", color="#d5dce3", lw=0.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8.5, borderaxespad=0.2)
+    return figure

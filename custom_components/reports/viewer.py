@@ -1,0 +1,77 @@
+"""The data of the interactive viewer: the region around the mask, small enough to carry in the page."""
+
+import base64
+import gzip
+import struct
+from typing import Any
+
+import nibabel
+import numpy as np
+from matplotlib.colors import to_rgb
+from trimesh import Trimesh
+
+from ..io.volume import Volume
+from ..morphometry.grid import resample
+from .figures import LABEL_COLOURS
+from .result import AORTA_BUNDLE, CaseResult
+from .slices import AIR_HU, WINDOW_HU
+
+MARGIN_MM = 20.0
+MAX_VOXELS = 2_000_000  # about 2 MB of page
+STORED_HU = (-300.0, 1230.0)  # in one byte, at 6 HU a step
+MAX_TRIANGLES = 60_000
+
+
+def viewer_data(result: CaseResult, targets: dict[str, list[float]]) -> dict[str, Any] | None:
+    """``targets`` are named RAS points that the reader can jump to. None where there is no surface to show."""
+    surfaces = {name: mesh for name, mesh in result.morphometry.surfaces.items() if name != "thrombus"}
+    if not surfaces:
+        return None
+    if "thrombus" not in result.morphometry.surfaces:
+        surfaces.pop("aneurysm", None)
+    corners = np.vstack([mesh.bounds for mesh in result.morphometry.surfaces.values()])
+    bounds = np.array([corners.min(axis=0) - MARGIN_MM, corners.max(axis=0) + MARGIN_MM])
+    step = max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / MAX_VOXELS))
+    labels = resample(result.mask, bounds, step, order=0)
+    mask = labels.array if result.bundle == AORTA_BUNDLE else labels.array > 0
+    hu = resample(result.scan, bounds, step, outside=AIR_HU).array if result.scan else np.full(mask.shape, AIR_HU)
+    slope = (STORED_HU[1] - STORED_HU[0]) / 255
+    return {
+        "scan": _nifti(Volume(np.rint(np.interp(hu, STORED_HU, (0, 255))), labels.affine), slope, STORED_HU[0]),
+        "mask": _nifti(Volume(np.where(mask > max(LABEL_COLOURS), 0, mask), labels.affine)),
+        "maskOpacity": 0.35 if result.scan else 0.9,
+        "window": WINDOW_HU,
+        "colours": [[round(255 * part) for part in to_rgb(colour)] for colour in LABEL_COLOURS.values()],
+        "meshes": [{"mz3": _mz3(mesh), "outer": name == "aneurysm"} for name, mesh in surfaces.items()],
+        "targets": [{"name": name, "ras": point} for name, point in targets.items()],
+    }
+
+
+def _nifti(volume: Volume, slope: float = 1.0, intercept: float = 0.0) -> str:
+    image = nibabel.Nifti1Image(volume.array.astype(np.uint8), volume.affine)
+    image.header.set_slope_inter(slope, intercept)
+    image.header.set_xyzt_units("mm")
+    return _packed(image.to_bytes())
+
+
+def _mz3(mesh: Trimesh) -> str:
+    """NiiVue's own mesh format: unlike STL it shares vertices, so it is small and shades smoothly."""
+    vertices, faces = _simplified(mesh)
+    has_faces_and_vertices = 3
+    header = struct.pack("<2sHIII", b"MZ", has_faces_and_vertices, len(faces), len(vertices), 0)
+    return _packed(header + faces.astype("<i4").tobytes() + vertices.astype("<f4").tobytes())
+
+
+def _simplified(mesh: Trimesh) -> tuple[np.ndarray, np.ndarray]:
+    """Merge the vertices within each cell of a grid that leaves about ``MAX_TRIANGLES``. For display only."""
+    if len(mesh.faces) <= MAX_TRIANGLES:
+        return mesh.vertices, mesh.faces
+    cells = ((mesh.vertices - mesh.bounds[0]) / np.sqrt(2.5 * mesh.area / MAX_TRIANGLES)).astype(int)
+    _, merged = np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(axis=0) + 1), return_inverse=True)
+    vertices = np.stack([np.bincount(merged, column) for column in mesh.vertices.T], 1) / np.bincount(merged)[:, None]
+    faces = merged[mesh.faces]
+    return vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode()
