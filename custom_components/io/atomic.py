@@ -38,7 +38,7 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="backslashreplace"))  # a message may quote a path that is not UTF-8
 
 
 def write_json(path: Path, content: Any) -> None:

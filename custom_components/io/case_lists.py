@@ -6,6 +6,7 @@ import json
 import os
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,15 @@ LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24
 HEADER_WITHIN_ROWS = 20
 _PATH = "s?(file)?(path|name)?"
-# In order of preference. cta_img_file, aneurysm_seg_file and subset are the Large IA data set's.
+# In order of preference. cta_img_file, aneurysm_seg_file, id and subset are the Large IA data set's.
 COLUMNS = {
     "image": (f"(cta?)?(image|img){_PATH}", f"(scan|volume|cta?){_PATH}"),
     "label": (f"label{_PATH}", f"(aneurysm)?(mask|seg|segmentation|gt|groundtruth){_PATH}"),
     "patient": ("(patient|subject|participant|pat)(id|no|number)?|pid|mrn",),
+    "identifier": ("(case)?id",),
     "split": ("(data)?split|subset|partition", "set"),
 }
+NO_VALUE = re.compile(r"#?n/?a|nan|null|none|unknown|[-?]|#.*[!?]", re.IGNORECASE)
 LAYOUT_FOLDER = re.compile(r"^images(Tr|Ts)/")
 
 
@@ -36,6 +39,7 @@ class Row:
     label: str
     patient: str = ""
     split: str = ""
+    identifier: str = ""  # of a row or of a patient: it counts as a patient only where it repeats
 
 
 def read_rows(file: Path) -> list[Row] | None:
@@ -91,8 +95,10 @@ def _row(place: str, titles: list[str], cells: list[str]) -> Row:
         if len(found) > 1:
             raise UserError(f"{place} has {len(found)} different columns for the {role}. Keep one, or rename the rest.")
         values[role] = next(iter(found), "")
-    if values.get("patient", "").casefold() in {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"}:
-        del values["patient"]
+    for role in values.keys() - {"image", "label"}:
+        values[role] = unicodedata.normalize("NFKC", values[role])  # full-width digits and letters
+    if NO_VALUE.fullmatch(values.get("patient", "")):
+        values["patient"] = ""
     return Row(place, **values)
 
 
@@ -135,6 +141,7 @@ def listed_images(file: Path, rows: list[Row]) -> list[Source]:
 
 def listed_cases(file: Path, rows: list[Row]) -> tuple[list[LabelledCase], list[str]]:
     cases, problems = [], []
+    uses = Counter(row.identifier for row in rows)
     for row, image in zip(rows, listed_images(file, rows), strict=True):
         label = _source(row, "label", _located(file, row.label), image.name)
         faults = [source.problem for source in (image, label) if source.problem and not source.files]
@@ -143,7 +150,8 @@ def listed_cases(file: Path, rows: list[Row]) -> tuple[list[LabelledCase], list[
             faults.append(f"{row.place} has the split {row.split!r}. Write train, val or test.")
         problems += faults
         if not faults:
-            cases.append(paired(image, label, patient=row.patient, split=split))
+            patient = row.patient or (row.identifier if uses[row.identifier] > 1 else "")
+            cases.append(paired(image, label, patient=patient, split=split))
     return cases, problems
 
 

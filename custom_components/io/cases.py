@@ -55,6 +55,17 @@ def _patient_in(name: str) -> str | None:
     return next((opaque_key(match[1]) for pattern in PATIENT_IN_NAME if (match := pattern.search(name))), None)
 
 
+def with_first_visits(cases: Sequence[LabelledCase]) -> list[LabelledCase]:
+    """``aaa_01`` names no patient by itself, but does beside ``aaa_01_followup``."""
+    patients = {case.patient for case in cases}
+    return [
+        replace(case, patient=key)
+        if not case.patient and (key := opaque_key(case.name.casefold())) in patients
+        else case
+        for case in cases
+    ]
+
+
 def split_leaks(cases: Sequence[LabelledCase]) -> list[str]:
     by_patient = defaultdict(list)
     for case in cases:

@@ -1,15 +1,12 @@
 """What one DICOM file says about itself and where its frames lie."""
 
-import logging
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .digests import opaque_key
+from .quiet import quiet_pydicom
 from .source import DICOM_SUFFIXES, has_suffix
 
 if TYPE_CHECKING:
@@ -53,18 +50,6 @@ class Header:
     frames: tuple[Frame, ...] = ()
 
 
-@contextmanager
-def quiet_pydicom() -> Iterator[None]:
-    """pydicom warns of every value that breaks the standard and quotes it, identifiers included."""
-    logger = logging.getLogger("pydicom")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.disabled = was_disabled
-
-
 def read_header(file: Path) -> Header | None:
     """``None`` for a file that is not a DICOM image. Never raises: a file that cannot be parsed is marked damaged."""
     try:
@@ -88,8 +73,9 @@ def _may_be_dicom(file: Path) -> bool:
             start = stream.read(132)
     except OSError:
         return False
-    # Old archives omit the preamble, and begin with an early element of group 2 or 8.
-    return start[128:] == b"DICM" or re.match(rb"[\x02\x08]\x00[\x00-\x16]\x00", start) is not None
+    # Old archives omit the preamble, and begin with an early element of group 2 or 8. So may a .raw file, by chance.
+    lacks_preamble = not file.suffix[1:].isalpha() and re.match(rb"[\x02\x08]\x00[\x00-\x16]\x00", start) is not None
+    return start[128:] == b"DICM" or lacks_preamble
 
 
 def _header(file: Path, dataset: "Dataset") -> Header | None:
@@ -98,7 +84,9 @@ def _header(file: Path, dataset: "Dataset") -> Header | None:
     is_ct_storage = CT_STORAGE.fullmatch(sop_class) is not None
     if "BitsAllocated" not in dataset:
         # A report or a DICOMDIR has no image, and neither has a slice that was cut short.
-        is_whole = not is_ct_storage and (modality or "DirectoryRecordSequence" in dataset)
+        is_whole = not is_ct_storage and (
+            "SOPInstanceUID" in dataset or "DirectoryRecordSequence" in dataset or modality
+        )
         return None if is_whole else Header(file, is_damaged=True)
     if modality in OVERLAY_MODALITIES:
         return None
@@ -137,7 +125,7 @@ def _frames(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
         groups = [group for group in (own, shared) if group is not None]
         position = _lookup(dataset, groups, "PlanePositionSequence", "ImagePositionPatient") or ()
         orientation = _lookup(dataset, groups, "PlaneOrientationSequence", "ImageOrientationPatient") or ()
-        spacing = _lookup(dataset, groups, "PixelMeasuresSequence", "PixelSpacing") or ()
+        spacing = list(_lookup(dataset, groups, "PixelMeasuresSequence", "PixelSpacing") or ())
         if (len(position), len(orientation), len(spacing)) != (3, 6, 2):
             return ()
         frames.append(

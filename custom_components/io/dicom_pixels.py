@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import UserError
-from .dicom_headers import Frame, quiet_pydicom
+from .dicom_headers import Frame
 from .dicom_stack import SAME_POSITION_MM, Stack, describe_position
+from .quiet import quiet_itk, quiet_pydicom
 from .source import Source, damaged
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _decompressed(dataset: "Dataset") -> np.ndarray:
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
     if pydicom.__version__.startswith("2."):
         bare.is_little_endian, bare.is_implicit_VR = True, False
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, quiet_itk():
         path = Path(folder, "pixels.dcm")
         bare.save_as(path)
         return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

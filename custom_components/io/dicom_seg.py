@@ -9,9 +9,10 @@ import numpy as np
 from .. import __version__
 from ..errors import UserError
 from .atomic import atomic_path
-from .dicom_headers import Frame, quiet_pydicom
+from .dicom_headers import Frame
 from .dicom_stack import read_stack
 from .grids import onto_grid
+from .quiet import quiet_pydicom
 from .source import Source, reading
 from .volume import Volume
 
@@ -73,6 +74,7 @@ def write_dicom_seg(path: Path, mask: Volume, source: Source, *, labels: Mapping
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
                 segment_descriptions=[_segment(int(numbers[key]), labels[key], algorithm) for key in sorted(labels)],
                 series_instance_uid=hd.UID(),
+                omit_empty_frames=bool(planes.any()),
                 series_number=9001,
                 sop_instance_uid=hd.UID(),
                 instance_number=1,
@@ -100,8 +102,8 @@ def _source_images(frames: list[Frame]) -> list["Dataset"]:
     shared = {keyword: images[0].get(keyword) or generate_uid() for keyword in SHARED_UIDS}
     has_own_uids = len({image.get("SOPInstanceUID") for image in images} - {None, ""}) == len(images)
     for image in images:
-        image.update(shared)
-        image.update({keyword: "" for keyword in MAY_BE_EMPTY if keyword not in image})
+        for keyword, value in (shared | {keyword: "" for keyword in MAY_BE_EMPTY if keyword not in image}).items():
+            setattr(image, keyword, value)
         image.SOPClassUID = image.get("SOPClassUID") or CTImageStorage
         if not has_own_uids:
             image.SOPInstanceUID = generate_uid()

@@ -7,10 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from .dicom_headers import Header, read_header
 from .dicom_stack import same_orientation
 from .source import Source, case_name, damaged
 
+ON_ONE_LINE_MM = 1.0
 Series = list[Header]
 Item = TypeVar("Item")
 
@@ -66,10 +69,18 @@ def _stacks(headers: list[Header]) -> list[Series]:
     for series in _grouped(headers, lambda header: header.series):
         for stack in _by_orientation(series):
             folders = _grouped(stack, lambda header: header.file.parent)
-            # Archives spread one series over folders; but a copy, or a series with no UID, stands alone.
-            is_spread = stack[0].has_series_uid and sum(len(_positions(f)) for f in folders) == len(_positions(stack))
-            stacks += [stack] if is_spread else folders
+            stacks += [stack] if len(folders) > 1 and _is_spread(stack, folders) else folders
     return stacks
+
+
+def _is_spread(stack: Series, folders: list[Series]) -> bool:
+    """Archives spread one series over folders; but a copy, or another scan under a reused UID, stands alone."""
+    positions = np.array(list(_positions(stack)))
+    if not stack[0].has_series_uid or len(positions) < sum(len(_positions(folder)) for folder in folders):
+        return False
+    offsets = positions - positions[0]
+    longest = offsets[np.linalg.norm(offsets, axis=1).argmax()]
+    return bool(np.linalg.norm(np.cross(offsets, longest), axis=1).max() <= ON_ONE_LINE_MM * np.linalg.norm(longest))
 
 
 def _by_orientation(series: Series) -> list[Series]:

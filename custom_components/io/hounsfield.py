@@ -31,19 +31,20 @@ def require_hounsfield(path: Path, array: np.ndarray, *, hu_offset: float) -> No
     step = math.ceil((array.size / SAMPLE_VOXELS) ** (1 / 3))
     sample = array[::step, ::step, ::step].astype(np.float32)
     fault = _fault(sample)
-    if hu_offset:
-        as_stored = np.where(sample == NO_VALUE, sample, sample - hu_offset)
-        lost_its_tissue = abs(hu_offset) >= STORAGE_OFFSET / 2 and not _has_tissue_peak(sample)
-        if (fault or lost_its_tissue) and not _fault(as_stored):
-            raise UserError(
-                f"{path} is in Hounsfield units as stored, and --hu_offset {hu_offset:g} would spoil it. "
-                "Run this scan without --hu_offset."
-            )
+    lost_its_tissue = abs(hu_offset) >= STORAGE_OFFSET / 2 and not _has_tissue_peak(sample)
+    if not (fault or lost_its_tissue):
+        return
+    stored_fault = _fault(np.where(sample == NO_VALUE, sample, sample - hu_offset))
+    if not stored_fault:
+        raise UserError(
+            f"{path} is in Hounsfield units as stored, and --hu_offset {hu_offset:g} would spoil it. "
+            "Run this scan without --hu_offset."
+        )
     if not fault:
         return
     for offset in (-STORAGE_OFFSET, STORAGE_OFFSET):
-        if fault == _stored_off_by(-offset):
-            raise UserError(f"{path} is not in Hounsfield units: {fault}. Pass --hu_offset {hu_offset + offset:g}.")
+        if stored_fault == _stored_off_by(-offset) and hu_offset != offset:
+            raise UserError(f"{path} is not in Hounsfield units: {stored_fault}. Pass --hu_offset {offset}.")
     raise UserError(
         f"{path} is not in Hounsfield units: {fault}. Give the original CT, not windowed or normalised; "
         f"a CT stored {STORAGE_OFFSET} too high needs --hu_offset -{STORAGE_OFFSET}."

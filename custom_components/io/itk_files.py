@@ -1,6 +1,7 @@
 """NRRD and MetaImage. SimpleITK reads them; the text header supplies what it ignores or would guess."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,28 +10,30 @@ import numpy as np
 
 from ..errors import UserError
 from .grids import LPS_TO_RAS, SliceStream, checked_affine, checked_shape, no_orientation, not_greyscale
+from .quiet import quiet_itk
 from .source import NRRD_SUFFIXES, damaged, has_suffix
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
 MAX_HEADER_BYTES = 2**20
+ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 ANATOMICAL_SPACE = re.compile(r"(right.anterior.superior|left.(anterior|posterior).superior|ras|las|lps)(.time|t)?")
 
 
 def text_header(path: Path) -> dict[str, str]:
     """The header's fields, by their names in lower case without spaces."""
+    separator = ":" if has_suffix(path, NRRD_SUFFIXES) else "="
+    lines = (line.decode(errors="replace").partition(separator) for line in _header_bytes(path).splitlines())
+    return {key.replace(" ", "").lower(): value.removeprefix("=").strip() for key, _, value in lines}
+
+
+def _header_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        lines = file.read(MAX_HEADER_BYTES).splitlines()
-    is_nrrd = has_suffix(path, NRRD_SUFFIXES)
-    fields: dict[str, str] = {}
-    for line in lines:
-        if "elementdatafile" in fields or (is_nrrd and not line):
-            break
-        key, _, value = line.decode(errors="replace").partition(":" if is_nrrd else "=")
-        fields[key.replace(" ", "").lower()] = value.removeprefix("=").strip()
-    return fields
+        start = file.read(MAX_HEADER_BYTES)
+    end = re.search(rb"\n\r?\n" if has_suffix(path, NRRD_SUFFIXES) else rb"ElementDataFile.*\n", start)
+    return start[: end.end()] if end else start
 
 
 def data_files(path: Path) -> tuple[Path, ...]:
@@ -48,6 +51,8 @@ def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
     """With ``layered``, slices are (layer, X, Y), as Slicer's segmentations need."""
     import SimpleITK as sitk
 
+    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the whole process
+        raise UserError(f"{path} has a path that is not valid UTF-8. Rename its file or folder.")
     fields = text_header(path)
     for file in data_files(path):
         file.stat()  # so that a missing .raw is named
@@ -61,9 +66,10 @@ def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
         slope = float(fields.get("elementtointensityfunctionslope", 1))
         intercept = float(fields.get("elementtointensityfunctionoffset", 0))
         reader.SetFileName(str(path))
-        reader.ReadImageInformation()
+        with quiet_itk():
+            reader.ReadImageInformation()
     except (KeyError, ValueError, RuntimeError) as error:
-        raise damaged(path, "NRRD" if is_nrrd else "MetaImage") from error
+        raise _damaged(path) from error
     if reader.GetNumberOfComponents() > 1 and not layered:
         raise not_greyscale(path)
     shape = checked_shape(path, reader.GetSize())
@@ -101,9 +107,31 @@ def _slices(
     import SimpleITK as sitk
 
     try:
-        image = reader.Execute()
-    except RuntimeError as error:
-        raise damaged(path, "NRRD" if has_suffix(path, NRRD_SUFFIXES) else "MetaImage") from error
+        _verify_checksum(path)
+        with quiet_itk():
+            image = reader.Execute()
+    except (RuntimeError, zlib.error) as error:
+        raise _damaged(path) from error
     for plane in sitk.GetArrayViewFromImage(image).reshape(*shape[::-1], -1):
         layers = plane.copy().T  # the view dies with ``image``
         yield layers if layered else layers[0]
+
+
+def _verify_checksum(path: Path) -> None:
+    """ITK stops inflating once it has enough bytes, and returns those of a corrupted stream as voxels."""
+    fields = text_header(path)
+    is_compressed = fields.get("compresseddata", "").lower() == "true" or fields.get("encoding") in ("gz", "gzip")
+    if not is_compressed or fields.keys() & {"lineskip", "headersize"}:
+        return
+    inflater = zlib.decompressobj(ZLIB_OR_GZIP)
+    detached = data_files(path)
+    with (detached[0] if detached else path).open("rb") as file:
+        file.seek(0 if detached else len(_header_bytes(path)))
+        while not inflater.eof and (block := file.read(2**16)):
+            inflater.decompress(block)
+    if not inflater.eof:
+        raise _damaged(path)
+
+
+def _damaged(path: Path) -> UserError:
+    return damaged(path, "NRRD" if has_suffix(path, NRRD_SUFFIXES) else "MetaImage")

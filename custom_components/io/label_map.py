@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..errors import UserError
 
-PAIR = re.compile(r"(-?\d+)(?:\.0*)?\s*(?::|=|->)\s*(\d+)(?:\.0*)?")
+PAIR = re.compile(r"(-?\d+)(?:\.0*)?\s*(?::|=|->)\s*(\d+)(?:\.0*)?(?![\d.])")
 
 
 def parse_label_map(value: object) -> dict[int, int] | None:

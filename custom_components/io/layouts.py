@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
-from .cases import LabelledCase, Split, paired, split_leaks
+from .cases import LabelledCase, Split, paired, split_leaks, with_first_visits
 from .discovery import existing, masks_under, name_clashes, scans_under, several_scans
 from .source import FORMATS, Source, case_name, has_suffix
 
@@ -24,7 +24,7 @@ def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
     """Every scan in a file, a DICOM folder or a tree, by name. Of a labelled data set, only the images."""
     root = existing(root)
     if pairs := _folder_pairs(root):
-        sources = [scan for pair in pairs for scan in _images(pair, exclude)]
+        sources = [scan for pair in pairs for scans in _images(pair, exclude).values() for scan in scans]
     elif listing := _case_list(root):
         file, rows = listing
         sources = listed_images(file, [row for row in rows if row.image])
@@ -62,6 +62,7 @@ def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
         cases, problems = listed_cases(*listing)
     else:
         cases, problems = _folder_cases(pairs)
+    cases = with_first_visits(cases)
     problems += name_clashes([case.image for case in cases]) + _shared_labels(cases) + split_leaks(cases)
     if not cases and not problems:
         problems.append(
@@ -113,16 +114,23 @@ def _case_list(root: Path) -> tuple[Path, list[Row]] | None:
     return lists[0] if lists else None
 
 
-def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> list[Source]:
-    labels = pair.labels.parent if pair.labels.name == "final" else pair.labels
-    scans = scans_under(pair.images, exclude=[*exclude, labels])
-    # A lone multi-frame file would be named after the folder, which here names no case.
-    return [
-        replace(scan, name=case_name(scan.files[0], pair.images))
-        if scan.path == pair.images and len(scan.files) == 1
-        else scan
-        for scan in scans
-    ]
+def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> dict[str, list[Source]]:
+    """The scans by their label's name in lower case. A DICOM series may lie deep in its case's folder."""
+    labelled = {mask.name.casefold(): mask.name for mask in masks_under(pair.labels)} if pair.labels.is_dir() else {}
+    all_labels = pair.labels.parent if pair.labels.name == "final" else pair.labels
+    groups = defaultdict(list)
+    for scan in scans_under(pair.images, exclude=[*exclude, all_labels]):
+        if scan.path == pair.images and len(scan.files) == 1:  # a lone multi-frame file, named after the folder
+            scan = replace(scan, name=case_name(scan.files[0], pair.images))
+        folders = [
+            folder for folder in (scan.path, *scan.path.parents) if scan.is_dicom and pair.images in folder.parents
+        ]
+        names = [name.casefold() for name in (scan.name, *(case_name(folder, pair.images) for folder in folders))]
+        groups[next((name for name in names if name in labelled), names[0])].append(scan)
+    return {
+        name: [replace(scans[0], name=labelled[name])] if name in labelled and len(scans) == 1 else scans
+        for name, scans in groups.items()
+    }
 
 
 def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str]]:
@@ -135,7 +143,7 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
         problems += name_clashes(masks)
         labels = {mask.name.casefold(): mask for mask in masks}
         unused = dict(labels)
-        for name, scans in _by_label_name(_images(pair), pair.images, set(labels)).items():
+        for name, scans in _images(pair).items():
             unused.pop(name, None)
             if name not in labels:
                 advice = f"has no label. Add {pair.labels / scans[0].name}.nii.gz, or remove the scan."
@@ -143,24 +151,12 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
             elif len(scans) > 1:
                 problems += name_clashes(scans) or [several_scans(pair.images / labels[name].name, scans)]
             else:
-                cases.append(paired(replace(scans[0], name=labels[name].name), labels[name], split=pair.split))
+                cases.append(paired(scans[0], labels[name], split=pair.split))
         problems += [
             f"{mask.path} has no scan of that name in {pair.images}. Add the scan, or rename or remove the label."
             for mask in unused.values()
         ]
     return cases, problems
-
-
-def _by_label_name(scans: list[Source], images: Path, label_names: set[str]) -> dict[str, list[Source]]:
-    """A DICOM series may lie deep in its case's folder, or beside others there."""
-    groups = defaultdict(list)
-    for scan in scans:
-        names = [scan.name.casefold()]
-        if scan.is_dicom:
-            folders = [folder for folder in (scan.path, *scan.path.parents) if images in folder.parents]
-            names += [case_name(folder, images).casefold() for folder in folders]
-        groups[next((name for name in names if name in label_names), names[0])].append(scan)
-    return groups
 
 
 def _shared_labels(cases: list[LabelledCase]) -> list[str]:

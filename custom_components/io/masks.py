@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import UserError
 from .grids import SliceStream, onto_grid
+from .hounsfield import AIR_HU
 from .itk_files import open_itk, text_header
 from .label_map import describe_labels
 from .scans import open_file
@@ -66,8 +67,11 @@ def _renumbered(
                 if label := numbering.get(value):
                     # Where layers overlap the lower label wins: lumen drawn inside a filled sac stays lumen.
                     target[(whole == value) & ((target == 0) | (target > label))] = label
-        if len(strays) > MAX_DISTINCT_VALUES:
-            raise UserError(f"{path} holds hundreds of values, so it is a scan and not a mask. Give the label file.")
+        if len(strays) > MAX_DISTINCT_VALUES or (len(strays) > 1 and min(strays) < AIR_HU / 2):
+            raise UserError(
+                f"{path} holds values from {min(strays)} to {max(strays)}, so it is a scan and not a mask. "
+                "Give the label file."
+            )
     if strays:
         listed = ", ".join(map(str, sorted(strays)[:LISTED_VALUES])) + (", …" if len(strays) > LISTED_VALUES else "")
         raise UserError(

@@ -4,7 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import SEEK_END, BufferedIOBase
 from pathlib import Path
 
 import nibabel as nib
@@ -84,7 +84,7 @@ def _slices(path: Path, header: nib.Nifti1Header, shape: tuple[int, int, int]) -
             block = file.read(shape[0] * shape[1] * dtype.itemsize)
             stored = np.frombuffer(block, dtype).reshape(shape[:2], order="F")
             yield stored if slope is None or (slope, intercept) == (1, 0) else stored * slope + intercept
-        file.read(1)  # gzip verifies its checksum only at the end
+        file.seek(0, SEEK_END)  # gzip verifies its checksum only at the end
 
 
 def write_volume(path: Path, volume: Volume) -> None:

@@ -1,0 +1,42 @@
+"""Keeps the readers' own complaints off the terminal: a refusal is one message, and quotes no header."""
+
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+STDERR = 2
+_silencing = threading.Lock()
+
+
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """pydicom warns of every value that breaks the standard and quotes it, identifiers included."""
+    logger = logging.getLogger("pydicom")
+    logger.addFilter(_drop)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(_drop)
+
+
+def _drop(record: logging.LogRecord) -> bool:
+    return False
+
+
+@contextmanager
+def quiet_itk() -> Iterator[None]:
+    """ITK's codecs print straight to the descriptor, even for sound files such as 12-bit JPEG."""
+    with ExitStack() as undo:
+        # A second thread would save the silenced descriptor, and restore that one for good.
+        if _silencing.acquire(blocking=False):
+            undo.callback(_silencing.release)
+            saved = os.dup(STDERR)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, STDERR)
+            os.dup2(undo.enter_context(Path(os.devnull).open("wb")).fileno(), STDERR)
+        yield
