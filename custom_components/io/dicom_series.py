@@ -36,7 +36,12 @@ def dicom_sources(files: Sequence[Path], root: Path) -> list[Source]:
             faults += [_no_geometry(h.file) for h in unused if h.series == scan[0].series and _lacks_geometry(h)]
             own_files = tuple(header.file for header in scan)
             sources.append(Source(name, path, own_files, True, scan[0].patient or None, next(iter(faults), None)))
+    return sources + _failed_exports(scans, unused, broken, root)
 
+
+def _failed_exports(scans: list[Series], unused: list[Header], broken: list[Path], root: Path) -> list[Source]:
+    """Images that belong with no CT series are reported, or a patient would drop out of the cohort unnoticed."""
+    sources = []
     leftovers = unused + [Header(file, is_damaged=True) for file in broken]
     taken = {header.file.parent for scan in scans for header in scan} | {_folder(scan) for scan in scans}
     studies = {(scan[0].patient, scan[0].study) for scan in scans}
@@ -49,12 +54,11 @@ def dicom_sources(files: Sequence[Path], root: Path) -> list[Source]:
             sources.append(_refused(group, root))
     # A multi-frame file is a scan by itself, so a broken one beside it is another scan, not its missing slice.
     multi_frame_only = taken - {header.file.parent for scan in scans if len(scan) > 1 for header in scan}
-    sources += [
+    return sources + [
         Source(case_name(file, root), file, (file,), True, problem=str(damaged(file, "DICOM")))
         for file in broken
-        if file.parent in multi_frame_only and not any(file.parent == _folder(s) for s in scans if len(s) > 1)
+        if file.parent in multi_frame_only
     ]
-    return sources
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

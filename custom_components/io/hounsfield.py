@@ -69,7 +69,7 @@ def _fault(sample: np.ndarray) -> str | None:
         return None
     # A crop with neither must be soft tissue whose noise is not cut off at zero, as a magnitude image's is.
     near_zero = _share(values, 0, 5)
-    cut_off_at_zero = near_zero > 0.001 and np.mean(values < 0) < near_zero / 50
+    cut_off_at_zero = near_zero > 0.001 and np.mean(values < 0) < near_zero / 1000
     if cut_off_at_zero or _share(values, 10, 90) < max(0.1, 2 * _share(values, 100, 180)):
         return f"{span} with no air or soft tissue where CT has them, as in MR"
     return None
