@@ -1,0 +1,9 @@
+"""Networks from (B, C, X, Y, Z) in RAS order to logits."""
+
+from .cacunet import CACUNet
+from .context import ContextModule
+from .mamba import Mamba
+from .mf_block import MFBlock
+from .mtmu import MTMU
+
+__all__ = ["MTMU", "CACUNet", "ContextModule", "MFBlock", "Mamba"]

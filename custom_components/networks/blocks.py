@@ -1,0 +1,82 @@
+"""Convolutional parts that both networks share.
+
+They normalise by batch statistics, which are constants at inference: a voxel's features then do not depend on the
+size or content of the window around it.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class Conv3d(nn.Conv3d):
+    """A convolution that stays on oneDNN. For one small or thin volume, torch picks a CPU kernel 20 times slower."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and self._suits_onednn(input):
+            return self._on_onednn(input)
+        return self._conv_forward(input, self.weight, self.bias)
+
+    @torch.jit.unused
+    def _suits_onednn(self, x: Tensor) -> bool:
+        exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
+        # oneDNN's bfloat16 gradients can be garbage on a map two voxels wide, so such maps stay in float32.
+        in_float32 = min(x.shape[2:]) <= 2 if torch.is_autocast_enabled("cpu") else x.dtype == torch.float32
+        return x.is_cpu and in_float32 and not exporting and torch.backends.mkldnn.is_available()
+
+    @torch.jit.unused
+    def _on_onednn(self, x: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return torch.ops.aten.mkldnn_convolution(
+                x.float(), self.weight, self.bias, self.padding, self.stride, self.dilation, self.groups
+            )
+
+
+class ConvBlock(nn.Sequential):
+    """A 3³ convolution, a norm and a ReLU."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, stride: int = 1, dilation: int = 1) -> None:
+        super().__init__(
+            Conv3d(in_channels, out_channels, 3, stride, padding=dilation, dilation=dilation, bias=False),
+            nn.BatchNorm3d(out_channels),
+            nn.ReLU(inplace=True),
+        )
+
+
+class ResidualBlock(nn.Module):
+    """One ``ConvBlock`` for each dilation, added to their input."""
+
+    def __init__(self, channels: int, dilations: tuple[int, ...] = (1,)) -> None:
+        super().__init__()
+        self.body = nn.Sequential(*(ConvBlock(channels, channels, dilation=dilation) for dilation in dilations))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.body(x)
+
+
+class UpBlock(nn.Module):
+    """Doubles the resolution, adds the skip connection, and refines the sum."""
+
+    def __init__(self, in_channels: int, out_channels: int, refine: nn.Module) -> None:
+        super().__init__()
+        self.up = nn.ConvTranspose3d(in_channels, out_channels, 2, 2)
+        self.refine = refine
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        return self.refine(crop_like(self.up(x), skip) + skip)
+
+
+def crop_like(x: Tensor, reference: Tensor) -> Tensor:
+    """Halving rounds an odd size up, so doubling it again gives one voxel too many."""
+    if x.shape[2:] == reference.shape[2:]:
+        return x
+    return x[:, :, : reference.shape[2], : reference.shape[3], : reference.shape[4]]
+
+
+def class_head(in_channels: int, classes: int) -> nn.Module:
+    """A 1³ convolution that starts out predicting background, as nearly all voxels are."""
+    head = Conv3d(in_channels, classes, 1)
+    assert head.bias is not None
+    with torch.no_grad():
+        head.bias.zero_()
+        head.bias[0] = 4.0
+    return head
