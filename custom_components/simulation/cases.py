@@ -1,0 +1,60 @@
+"""Whole simulated scans, each a function of its seed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..errors import UserError
+from ..io.volume import Volume
+from .aorta import draw_aorta, paint_aorta
+from .backgrounds import abdomen_canvas, head_canvas
+from .canvas import Canvas
+from .cerebral import Sac, draw_arteries, draw_sacs, paint_arteries
+from .scanner import PROTOCOLS, Protocol, acquire
+from .skull import paint_head
+from .torso import Torso, draw_spine
+
+
+def simulate_head(
+    rng: np.random.Generator, protocol: Protocol, background: Volume | None = None, sacs: list[Sac] | None = None
+) -> tuple[Volume, Volume]:
+    spacing = protocol.spacing(rng, 0.6, 0.6)
+    artery_hu = protocol.artery(rng)
+    low = -rng.uniform([55, 70, 35], [85, 112, 55])
+    high = rng.uniform([55, 55, 35], [85, 88, 75])
+    if background is None:
+        canvas = Canvas(low, high, spacing, rng)
+        paint_head(canvas, artery_hu)
+    else:
+        canvas = head_canvas(background, low, high, spacing, rng)
+    label = paint_arteries(canvas, draw_arteries(rng), draw_sacs(rng) if sacs is None else sacs, artery_hu)
+    return acquire(canvas, label, protocol)
+
+
+def simulate_abdomen(
+    rng: np.random.Generator, protocol: Protocol, background: Volume | None = None
+) -> tuple[Volume, Volume]:
+    spacing = protocol.spacing(rng, 1.1, 1.5)
+    artery_hu = protocol.artery(rng)
+    half_width = rng.uniform(90, 180)
+    top = rng.uniform(150, 270) if rng.random() < 0.55 else rng.uniform(330, 440)
+    low = np.array([-half_width, -min(half_width, 115), -rng.uniform(40, 150)])
+    high = np.array([half_width, min(half_width + 20, 165), top])
+    if background is None:
+        spine = draw_spine(rng)
+        aorta = draw_aorta(rng, spine)
+        canvas = Canvas(low, high, spacing, rng)
+        Torso(canvas, spine, aorta, artery_hu).paint()
+    else:
+        canvas, aorta = abdomen_canvas(background, low, high, spacing, rng)
+    return acquire(canvas, paint_aorta(canvas, aorta, artery_hu), protocol)
+
+
+def simulate_case(
+    bundle: str, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+) -> tuple[Volume, Volume]:
+    """A CTA in Hounsfield units and its label. With a lesion-free ``background`` scan, only vessels are simulated."""
+    if protocol not in PROTOCOLS:
+        raise UserError(f"--protocol is one of {', '.join(PROTOCOLS)}, but got {protocol!r}.")
+    simulate = {"uia_mtmu": simulate_head, "aaa_cacunet": simulate_abdomen}[bundle]
+    return simulate(np.random.default_rng(seed), PROTOCOLS[protocol], background)  # type: ignore[operator]
