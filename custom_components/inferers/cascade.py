@@ -1,0 +1,97 @@
+"""The fast cascade: stage 1 finds the aorta, and stage 2 runs only on boxes around it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..recipe import Recipe
+from .windows import device_of, fitted, pad_to, slide
+
+MARGIN = 8  # voxels of context around what stage 1 found, and the least that a box grows by
+Plane = np.ndarray  # [[x0, y0], [x1, y1]] in voxels; the starts are even, as stage 1 has half the resolution
+
+
+def cascade_on_boxes(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
+    """All zero if stage 1 finds nothing."""
+    depth = recipe.patch_size[2]
+    box_size = recipe.box_size or recipe.patch_size[:2]
+    image, inside = pad_to(image, [*box_size, depth])
+    prior = _first_stage(image, network, recipe)
+    found = (prior[0, 0] < 0.5).cpu().numpy()
+    slabs = _slabs(image.shape[4], depth, recipe.overlap)
+    weights = _blending_weights(slabs, image.shape[4]).to(image.device)
+    result = image.new_zeros(1, len(recipe.labels), *image.shape[2:], dtype=torch.float16)
+
+    waiting = {n: 2 * _extent(found[..., slab].any(2)) for n, slab in enumerate(slabs) if found[..., slab].any()}
+    started = set(waiting)
+    while waiting:
+        n, extent = waiting.popitem()
+        box, probabilities = _second_stage(image[..., slabs[n]], prior[..., slabs[n]], network, extent, box_size)
+        (x0, y0), (x1, y1) = box
+        result[:, :, x0:x1, y0:y1, slabs[n]] += probabilities[:, 1:] * weights[n]
+        mask = (probabilities[0, 0] < 0.5).cpu().numpy()
+        # Where the mask runs on into a slab in which stage 1 saw nothing, follow it.
+        for neighbour in {n - 1, n + 1} & set(range(len(slabs))) - started:
+            shared = max(1, depth - abs(slabs[neighbour].start - slabs[n].start))
+            face = (mask[..., :shared] if neighbour < n else mask[..., -shared:]).any(2)
+            if face.any():
+                waiting[neighbour] = box[0] + _extent(face)
+                started.add(neighbour)
+    return result[inside]
+
+
+def _first_stage(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
+    halved = network.halve(image)
+    x, y, z = recipe.patch_size
+    size = fitted([math.ceil(x / 2), math.ceil(y / 2), z], halved.shape[2:])
+    return slide(
+        halved, lambda slab: network.stage1(slab)[0].contiguous().softmax(1), size, recipe.overlap, device_of(network)
+    )
+
+
+def _second_stage(
+    slab: Tensor, prior: Tensor, network: Any, extent: Plane, smallest: tuple[int, ...]
+) -> tuple[Plane, Tensor]:
+    """Stage 2's probabilities on a box around ``extent``, grown until the mask touches no side but the scan's own."""
+    limit = np.array(slab.shape[2:4])
+    box = _box_around(extent, smallest, limit)
+    while True:
+        (x0, y0), (x1, y1) = box
+        parts = slab[:, :, x0:x1, y0:y1], prior[:, :, x0 // 2 : (x1 + 1) // 2, y0 // 2 : (y1 + 1) // 2]
+        logits = network.stage2(network.with_prior(*(part.to(device_of(network)) for part in parts)))[0]
+        probabilities = logits.contiguous().softmax(1).to(slab.device)
+        plane = (probabilities[0, 0] < 0.5).any(2).cpu().numpy()
+        touches = np.array([[-int(plane[0].any()), -int(plane[:, 0].any())], [plane[-1].any(), plane[:, -1].any()]])
+        grown = np.clip(box + touches * np.maximum(MARGIN, (box[1] - box[0]) // 8 * 2), 0, limit)
+        if (grown == box).all():
+            return box, probabilities
+        box = grown
+
+
+def _extent(plane: Any) -> Plane:
+    voxels = np.argwhere(plane)
+    return np.array([voxels.min(0), voxels.max(0) + 1])
+
+
+def _box_around(extent: Plane, smallest: tuple[int, ...], limit: np.ndarray) -> Plane:
+    size = np.minimum(np.maximum(extent[1] - extent[0] + 2 * MARGIN, smallest), limit)
+    start = np.clip((extent.sum(0) - size) // 2, 0, limit - size)
+    return np.array([start // 2 * 2, start + size])
+
+
+def _slabs(length: int, depth: int, overlap: float) -> list[slice]:
+    count = math.ceil((length - depth) / max(1, depth * (1 - overlap))) + 1
+    return [slice(start, start + depth) for start in np.linspace(0, length - depth, count).round().astype(int)]
+
+
+def _blending_weights(slabs: list[slice], length: int) -> Tensor:
+    """For each slab, weights along z that fall towards its ends and add up to 1 over the slabs."""
+    depth = slabs[0].stop
+    bell = torch.exp(-0.5 * (torch.linspace(-0.5, 0.5, depth) / 0.2) ** 2)
+    total = torch.zeros(length)
+    for slab in slabs:
+        total[slab] += bell
+    return torch.stack([bell / total[slab] for slab in slabs])

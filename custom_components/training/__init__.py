@@ -1,0 +1,1 @@
+"""Patches, the training step, schedules, checkpoints and stored models."""

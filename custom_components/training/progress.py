@@ -1,0 +1,61 @@
+"""Where a training run stands: all that it needs to continue, and which of its weights to publish."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ..errors import UserError
+from .card import require_format
+from .store import Weights, load_tensors, save_tensors
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.pt"
+WARM_UP, REFINEMENT = "warm-up", "refinement"
+CLEARLY_WORSE = 0.02  # Dice; less than this between the phases is within a small validation set's noise
+
+
+@dataclass
+class Progress:
+    """Plain data and tensors only, so that it loads with ``weights_only=True``."""
+
+    identity: dict[str, Any]  # what makes two commands the same run
+    provenance: dict[str, Any]
+    split: dict[str, list[str]]
+    epochs: int
+    last_warm_up_epoch: int
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, dict[str, Any]] = field(default_factory=dict)  # by phase
+    state: dict[str, Any] = field(default_factory=dict)  # network, optimiser, loss scaler and random state
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+    def extend_to(self, epochs: int, last_warm_up_epoch: int) -> None:
+        self.epochs = max(epochs, self.epoch)
+        if not any(entry["phase"] == REFINEMENT for entry in self.history):  # a switch that has passed stays
+            self.last_warm_up_epoch = max(last_warm_up_epoch, self.epoch)
+
+    def offer(self, phase: str, dice: dict[str, float | None], weights: Weights) -> None:
+        """Keep the weights if they are the phase's best. With nothing to score, the latest are."""
+        scored = [value for value in dice.values() if value is not None]
+        score = fmean(scored) if scored else 1.0
+        if phase not in self.best or score >= self.best[phase]["score"]:
+            self.best[phase] = {"score": score, "dice": dice, "epoch": self.epoch, "phase": phase, "weights": weights}
+
+    def winner(self) -> dict[str, Any] | None:
+        first, last = self.best.get(WARM_UP), self.best.get(REFINEMENT)
+        return first if first and (not last or last["score"] < first["score"] - CLEARLY_WORSE) else last
+
+    def save(self, folder: Path) -> None:
+        save_tensors(folder / CHECKPOINT, {"format_version": FORMAT_VERSION, **vars(self)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Progress":
+        content = load_tensors(folder / CHECKPOINT)
+        try:
+            require_format(content.pop("format_version", None), FORMAT_VERSION)
+            return cls(**content)
+        except (UserError, TypeError) as error:
+            raise UserError(f"{folder / CHECKPOINT} cannot be continued: {error}") from error
