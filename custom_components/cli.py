@@ -1,0 +1,173 @@
+"""The ``aneurysm-bundles`` command. Each subcommand imports its work itself, so that --help answers at once."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import fire
+from fire.decorators import SetParseFn, SetParseFns
+from fire.parser import DefaultParseValue
+
+from . import __version__
+from .console import print_briefly
+from .errors import UserError
+from .rules import number, suggestion, whole
+from .tasks import bundle_name
+
+NUMBERS = ("cases", "seed", "folds", "port", "hu_offset")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def demo(folder: str = "runs/demo") -> None:
+    """Simulate scans, fine-tune the starter models on them, and segment and score others."""
+    from .workflows.demo import demo
+
+    demo(_path(folder))
+
+
+def simulate(
+    bundle: str, folder: str, *, cases: int = 20, seed: int = 0, protocol: str = "routine", backgrounds: str = ""
+) -> None:
+    """Write a data set of simulated scans and labels.
+
+    Args:
+        bundle: uia_mtmu or aaa_cacunet.
+        protocol: routine, or low_dose for noisier and blurrier scans.
+        backgrounds: your own lesion-free scans, into which to put the simulated vessels.
+    """
+    whole(1).check("--cases", cases)
+    whole(0).check("--seed", seed)
+    from .workflows.simulate import simulate
+
+    real = _path(backgrounds) if backgrounds else None
+    simulate(bundle_name(bundle), _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real)
+
+
+def check(bundle: str, dataset_dir: str, *, hu_offset: float = 0, label_map: str = "") -> None:
+    """List every problem in a labelled data set, with a summary of its spacings, sizes and label volumes."""
+    number().check("--hu_offset", hu_offset)
+    from .workflows.check import check
+    from .workflows.dataset import Inputs
+
+    check(Inputs(bundle_name(bundle), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None))
+
+
+def init(folder: str) -> None:
+    """Copy the bundles out of the installed package."""
+    from .workflows.bundles import init
+
+    init(_path(folder))
+    print(f"The bundles are in {folder}.")
+
+
+def pack(bundle: str, *, output_dir: str, ckpt_dir: str = "", evaluation_dir: str = "") -> None:
+    """Make a self-contained zip of a bundle and a trained model.
+
+    Args:
+        ckpt_dir: the model; by default the bundle's models/.
+        evaluation_dir: an evaluation of that model, whose mean scores go into the model card.
+    """
+    from .workflows.bundles import bundle_folder
+    from .workflows.pack import pack
+
+    root = bundle_folder(bundle)
+    model = _path(ckpt_dir) if ckpt_dir else root / "models"
+    print(pack(root, model, _path(output_dir), _path(evaluation_dir) if evaluation_dir else None))
+
+
+def crossval(
+    bundle: str,
+    dataset_dir: str,
+    *,
+    output_dir: str,
+    folds: int = 5,
+    overlays: str = "",
+    seed: int = 0,
+    hu_offset: float = 0,
+    label_map: str = "",
+    **training_flags: str,
+) -> None:
+    """Cross-validate by patient. Run again, it continues. Other flags, such as --epochs, go to the training runs.
+
+    Args:
+        overlays: names or paths with commas between, such as small,no_ft.
+    """
+    whole(0).check("--seed", seed)
+    from .workflows.bundles import bundle_folder
+    from .workflows.crossval import crossval
+    from .workflows.dataset import Inputs
+
+    dataset = Inputs(bundle_name(bundle), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None)
+    flags = {
+        name: _path(text) if name in ("pretrained", "cache_dir") else DefaultParseValue(text)
+        for name, text in training_flags.items()
+    }
+    names = [name.strip(" '\"") for name in overlays.strip("[]").split(",") if name]
+    crossval(bundle_folder(bundle), dataset, _path(output_dir), folds=folds, seed=seed, overlays=names, flags=flags)
+
+
+def compare(*evaluation_dirs: str, output_dir: str) -> None:
+    """Compare evaluations of the same cases with the first of them."""
+    from .workflows.compare import compare
+
+    print(compare([_path(folder) for folder in evaluation_dirs], _path(output_dir)))
+
+
+def features(scan: str, *ckpt_dirs: str, output_dir: str, hu_offset: float = 0) -> None:
+    """Picture MTMU's feature maps with and without the FT connection, a row for each model."""
+    if not ckpt_dirs:
+        raise UserError("Name the folder of a trained model after the scan.")
+    from .workflows.features import picture_features
+
+    print(picture_features(_path(scan), [_path(folder) for folder in ckpt_dirs], _path(output_dir), hu_offset))
+
+
+def label(studies: str, *ckpt_dirs: str, app: str = "runs/label", port: int = 8000) -> None:
+    """Serve models in MONAI Label on 127.0.0.1. `make label` runs this in the environment that it needs."""
+    whole(1, 65535).check("--port", port)
+    from .workflows.label_server import serve
+
+    serve(_path(studies), [_path(folder) for folder in ckpt_dirs], _path(app), port)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (demo, simulate, check, init, pack, crossval, compare, features, label)
+}
+
+
+def _refuse_unknown(name: str, words: list[str]) -> None:
+    """Fire would complain only after running the command without the flag."""
+    if name not in COMMANDS:
+        raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
+    known = inspect.signature(COMMANDS[name]).parameters
+    for flag in (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")):
+        if flag not in known and "training_flags" not in known:
+            raise UserError(f"{name} has no flag --{flag}. {suggestion(flag, known, '--')}")
+
+
+def _taking_text(command: Callable[..., None]) -> Any:
+    """Fire reads every word as Python, which would turn the folder 2024.10 into 2024.1."""
+    return SetParseFns(**dict.fromkeys(NUMBERS, DefaultParseValue))(SetParseFn(str)(command))
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    sys.excepthook = print_briefly
+    logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
+    if words == ["--version"]:
+        print(f"aneurysm-bundles {__version__}")
+    elif not words or {"--help", "-h"} & set(words):
+        fire.Fire(COMMANDS, [*(word for word in words[:1] if word in COMMANDS), "--", "--help"], "aneurysm-bundles")
+    else:
+        _refuse_unknown(words[0], words[1:])
+        fire.Fire({name: _taking_text(command) for name, command in COMMANDS.items()}, words, "aneurysm-bundles")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""The demo: simulate, fine-tune, segment and score, for both bundles."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from ..tasks import LABELS
+from .bundles import BUNDLES, run_config
+from .simulate import simulate
+
+TRAINING_SCANS, TEST_SCANS = 8, 6
+TRAINING_SEED, TEST_SEED = 1, 2
+FINE_TUNING: dict[str, Any] = {"epochs": 4, "learning_rate": 1e-4, "val_interval": 4}
+
+logger = logging.getLogger(__name__)
+
+
+def demo(folder: Path) -> None:
+    """Run again, it continues where it stopped."""
+    for bundle in LABELS:
+        root = BUNDLES / bundle
+        data, test_data, models, results = (
+            folder / bundle / name for name in ("data", "test_data", "models", "results")
+        )
+        simulate(bundle, data, cases=TRAINING_SCANS, seed=TRAINING_SEED)
+        simulate(bundle, test_data, cases=TEST_SCANS, seed=TEST_SEED)
+        run_config(root, "train.json", dataset_dir=data, ckpt_dir=models, pretrained=root / "starter", **FINE_TUNING)
+        run_config(root, "evaluate.json", dataset_dir=test_data, ckpt_dir=models, output_dir=results)
+    logger.info("\nAll these scans are simulated, so the scores say nothing about patients. Open in a browser:")
+    for bundle in LABELS:
+        logger.info("  %s", folder / bundle / "results" / "index.html")

@@ -1,0 +1,83 @@
+"""All that evaluation finds out about one case: scores, lesions found, and the measures of prediction and label."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..io import Volume
+from ..metrics import match_lesions, score_masks
+from ..morphometry import Morphometry
+from ..tasks import HEAD, LABELS
+from ..transforms.resample import bounding_box, crop
+from .findings import measure
+
+TUBE_MEASURES = (
+    *("volume_mm3", "surface_mm2", "length_mm", "tortuosity"),
+    *("max_radius_mm", "mean_radius_mm", "max_diameter_mm", "undulation_index"),
+)
+AORTA_MEASURES = {
+    "lumen": TUBE_MEASURES,
+    "aneurysm": TUBE_MEASURES,
+    "thrombus": ("volume_mm3", "fraction", "max_thickness_mm"),
+    "sac": ("volume_mm3", "thrombus_volume_mm3", "length_mm"),
+}
+LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")
+ARTERY_MARGIN_MM = 25  # of scan around the lesions, in which to find their parent arteries
+OUTCOMES = {
+    (True, True): "scored",
+    (False, True): "missed",
+    (True, False): "falsely_marked",
+    (False, False): "both_empty",
+}
+
+
+def score_case(
+    bundle: str, predicted: Volume, true: Volume, scan: Volume, z_range_mm: Sequence[float] | None = None
+) -> tuple[dict[str, Any], Morphometry, Morphometry]:
+    """The case's record, and the morphometry of the prediction and of the label."""
+    labels = {}
+    for value, name in LABELS[bundle].items():
+        ours, theirs = predicted.array == value, true.array == value
+        labels[name] = {
+            **score_masks(ours, theirs, true.affine),
+            "outcome": OUTCOMES[bool(ours.any()), bool(theirs.any())],
+        }
+    record: dict[str, Any] = {"labels": labels}
+    # A lesion's neck is measured with its partner, below; here only the surfaces are needed.
+    of_prediction, of_label = (measure(bundle, mask, None, z_range_mm) for mask in (predicted, true))
+    if bundle == HEAD:
+        record |= _lesions(predicted, true, scan)
+    else:
+        record["measures"] = [
+            row
+            for structure, keys in AORTA_MEASURES.items()
+            for row in _rows(structure, keys, of_label.values[structure], of_prediction.values[structure])
+        ]
+    return record, of_prediction, of_label
+
+
+def _rows(structure: str, keys: Sequence[str], true: dict[str, Any], predicted: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"structure": structure, "measure": key, "true": true[key], "predicted": predicted[key]} for key in keys]
+
+
+def _lesions(predicted: Volume, true: Volume, scan: Volume) -> dict[str, Any]:
+    margin = np.ceil(ARTERY_MARGIN_MM / true.spacing)
+    box = bounding_box(predicted.array | true.array, margin)
+    if box is None:
+        return {"lesions": [], "false_positives": 0, "measures": []}
+    predicted, true, scan = crop(predicted, box), crop(true, box), crop(scan, box)
+    matches = match_lesions(predicted.array > 0, true.array > 0)
+
+    def measured(pieces: np.ndarray, number: int) -> dict[str, Any]:
+        alone = Volume((pieces == number).view(np.uint8), true.affine)
+        return measure(HEAD, alone, scan).values["lesions"][0]
+
+    lesions, measures = [], []
+    for number, partners in matches.partners.items():
+        truth = measured(matches.true_pieces, number)
+        diameter = truth["max_diameter_mm"] or float(true.spacing.max())  # too small to measure is one voxel
+        lesions.append({"found": bool(partners), "volume_mm3": truth["volume_mm3"], "max_diameter_mm": diameter})
+        if partners:
+            measures += _rows("lesion", LESION_MEASURES, truth, measured(matches.predicted_pieces, partners[0]))
+    return {"lesions": lesions, "false_positives": matches.false_positives, "measures": measures}
