@@ -137,7 +137,6 @@ def _thickness(labels: Volume, lumen: Structure, aneurysm: Structure) -> float |
     inner = np.asarray(lumen.surface.vertices)
     distances, nearest = KDTree(inner, compact_nodes=False).query(outer[:: len(outer) // THICKNESS_SAMPLES + 1])
     # Beside a slanted end face the nearest lumen may have been cut away, which would overstate the distance.
-    slices = to_index(labels, inner[nearest])[:, 2]
-    first, last = np.flatnonzero(labels.array.any(axis=(0, 1)))[[0, -1]]
-    clear = (slices > first + 0.5) & (slices < last - 0.5)
+    heights = np.c_[to_index(labels, inner)[:, 2], inner[:, 2] / labels.spacing[2]]  # in slices, and in the world
+    clear = ((heights > heights.min(axis=0) + 2) & (heights < heights.max(axis=0) - 2)).all(axis=1)[nearest]
     return float(distances[clear].max() if clear.any() else distances.max())

@@ -6,6 +6,7 @@ import numpy as np
 from trimesh import Trimesh
 from trimesh.intersections import slice_faces_plane
 
+from .grid import unit
 from .neck import Neck
 from .result import Unmeasurable
 from .surface import area_vectors, convex_hull, enclosed_volume
@@ -23,13 +24,13 @@ DOME_KEYS = (
     "neck_normal_ras",
     "neck_ambiguous",
 )
-IN_PLANE_MM = 1e-3  # far above rounding, far below a voxel
 
 
 def measure_dome(surface: Trimesh, neck: Neck) -> dict[str, Any]:
     """Measure the part of ``surface`` that stands above the plane of ``neck``."""
     vertices = np.asarray(surface.vertices) - neck.centre
-    wall = _above(vertices, surface.faces[~neck.faces], neck.normal)
+    cap = neck.faces & (unit(area_vectors(surface.triangles)) @ neck.normal < -0.5)  # not where it climbs the side
+    wall = _above(vertices, surface.faces[~cap], neck.normal)
     solid = _above(vertices, surface.faces, neck.normal)
     volume = enclosed_volume(solid, np.zeros(3))
     if len(wall) < 4 or volume <= 0:
@@ -38,7 +39,7 @@ def measure_dome(surface: Trimesh, neck: Neck) -> dict[str, Any]:
     height = (points @ neck.normal).max()
     hull = convex_hull(np.unique(points, axis=0))
     facets = hull.points[hull.simplices]
-    hull_wall = facets[(facets @ neck.normal).max(axis=1) > IN_PLANE_MM]
+    hull_cap = (hull.equations[:, :3] @ neck.normal < -0.95) & ((facets @ neck.normal).max(axis=1) < height / 10)
     reach, parent = np.linalg.norm(points, axis=1).max(), neck.parent_diameter
     return {
         "neck_diameter_mm": neck.diameter,
@@ -47,7 +48,7 @@ def measure_dome(surface: Trimesh, neck: Neck) -> dict[str, Any]:
         "bottleneck_factor": _widest_section(solid, neck.normal) / neck.diameter,
         "size_ratio": parent if isinstance(parent, Unmeasurable) else reach / parent,
         "nonsphericity_index": _departure_from_hemisphere(volume, wall),
-        "ellipticity_index": _departure_from_hemisphere(hull.volume, hull_wall),
+        "ellipticity_index": _departure_from_hemisphere(hull.volume, facets[~hull_cap]),
         "parent_diameter_mm": parent,
         "neck_centre_ras_mm": neck.centre,
         "neck_normal_ras": neck.normal,

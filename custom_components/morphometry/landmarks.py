@@ -12,10 +12,17 @@ from .tree import VesselTree
 ROOT_RADIUS_MM = 5.0  # wider than a visceral branch, narrower than an aorta
 MIN_ARCH_RADIUS_MM = 9.0  # wider than the arch's branches
 MIN_ARCH_DROP_MM = 20.0  # how far both limbs must descend from the top
-MAX_ASCENDING_DROP_MM = 120.0
-MIN_ILIAC_RADIUS_MM = 2.5
-MIN_ILIAC_RATIO = 0.4  # of the other limb's radius; a renal or mesenteric artery is thinner beside the aorta
-ILIAC_RADIUS_MM = 4.5  # a limb this wide that runs as far as the other is an iliac, however swollen the other is
+MAX_ASCENDING_DROP_MM = 160.0  # a limb in front is the ascending aorta, unless it descends farther than this
+PART_ARCH_DEPTH_MM = 40.0  # an ascending limb that descends farther is found as a whole arch
+ARCH_LEAD_MM = 25  # the course starts this far before the top, which is found once the line is centred
+# Taking a visceral branch for an iliac would end the trunk above the aneurysm. So a limb must be too wide for such a
+# branch, or descend nearly as far as the other, and then not in front of a wider vessel as the mesenteric arteries do.
+ILIAC_RADIUS_MM = 5.5
+TWIN_RADIUS_MM = 3.5  # wide enough, where the other limb is its like
+SIDE_BY_SIDE_RADIUS_MM = 2.6  # wide enough, where that like limb is also beside it
+MIN_ILIAC_RADIUS_MM = 1.8
+TWIN_LIKENESS, MIN_LIKENESS = 0.7, 0.35  # the thinner limb's radius over the wider's
+SOME_DESCENT, FULL_DESCENT = 0.15, 0.6  # of the main limb's
 LIMB_STRETCH_MM = 60  # a limb's calibre is judged over about the length of a common iliac artery
 WAIST = 0.87  # two equal tubes narrow to this share of their radius when their axes are one radius apart
 MIN_LIMB_MM = 6
@@ -24,7 +31,7 @@ TOO_SHORT = "The mask is too short to have a centreline."
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """A rough path down the trunk. An end that is no landmark stops short of the end face."""
+    """A rough path down the trunk. It stops short of an end face, and starts before the top of an arch."""
 
     points: np.ndarray
     starts_at_arch: bool
@@ -33,12 +40,16 @@ class Course:
 
 def find_course(tree: VesselTree) -> Course:
     thick = tree.depths >= min(ROOT_RADIUS_MM, tree.depths.max() / 2)
-    paths = tree.branches(int(np.argmax(np.where(thick, tree.points[:, 2] + tree.depths / 100, -np.inf))))
+    root = int(np.argmax(np.where(thick, tree.points[:, 2] + tree.depths / 100, -np.inf)))
+    paths = tree.branches(root)
     top = _top_of_arch(tree, paths)
     if top is not None:
-        apex, heading = top
-        paths = tree.branches(int(np.argmin(np.linalg.norm(tree.points - apex, axis=1))))
-        paths = [path for path in paths if (path[:30][-1] - apex) @ heading > 0] or paths
+        start, descending = top
+        paths = tree.branches(tree.nearest_cell(start))
+        misses = [np.linalg.norm(path - descending, axis=1).min() for path in paths]
+        paths = [path for path, miss in zip(paths, misses, strict=True) if miss <= min(misses) + MIN_ARCH_RADIUS_MM]
+    elif (tip := _end_of_part_arch(tree, root, _bulkiest(tree, paths))) is not None:
+        paths = tree.branches(tip)
     main = _bulkiest(tree, paths)
     to_bifurcation = _down_to_bifurcation(tree, main, paths)
     points = _from_the_axis(tree, main[::-1])[::-1] if to_bifurcation is None else to_bifurcation
@@ -63,7 +74,7 @@ def _from_the_axis(tree: VesselTree, path: np.ndarray) -> np.ndarray:
 
 
 def _top_of_arch(tree: VesselTree, paths: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
-    """Where two wide limbs hang from a bend with no trunk above it: its top, and the way to the descending limb."""
+    """Where two wide limbs hang from a bend with no trunk above: a point before its top, and one far beyond it."""
     wide = tree.depths >= MIN_ARCH_RADIUS_MM
     if not wide.any():
         return None
@@ -84,14 +95,28 @@ def _top_of_arch(tree: VesselTree, paths: list[np.ndarray]) -> tuple[np.ndarray,
         clearance = tree.radius(bend)
         # The root is near the wall, so paths climb to it. The axis is highest where the widest balls are.
         near_top = bend[:, 2] + clearance >= (bend[:, 2] + clearance).max() - tree.step
-        apex = bend[np.argmax(np.where(near_top, clearance, -1))]
+        top = int(np.argmax(np.where(near_top, clearance, -1)))
+        apex = bend[top]
         if ceiling - apex[2] > clearance[near_top].max() or limb[-1, 2] > apex[2] - MIN_ARCH_DROP_MM:
             continue
         alongside = main[np.argmin(np.abs(main[:, 2] - limb[-1, 2]))]
         heading = (alongside - limb[-1]) * (1, 1, 0)
         main_ascends = apex[2] - main[-1, 2] < MAX_ASCENDING_DROP_MM and heading[1] > abs(heading[0])
-        return apex, -heading if main_ascends else heading
+        ascending = bend[top:] if main_ascends else bend[top::-1]
+        start = ascending[np.argmax(np.linalg.norm(ascending - apex, axis=1) >= ARCH_LEAD_MM)]
+        return start, limb[-1] if main_ascends else alongside
     return None
+
+
+def _end_of_part_arch(tree: VesselTree, root: int, main: np.ndarray) -> int | None:
+    """The cell where the vessel ends, if it runs on beyond its highest cell, as a mask that stops in the arch does."""
+    below_root = tree.points[root, 2] - tree.points[:, 2]
+    calibre = tree.depths[below_root < PART_ARCH_DEPTH_MM / 2].max()
+    if np.ptp(main[:, 2]) < 2 * PART_ARCH_DEPTH_MM:
+        return None
+    reach, _ = tree.routes(tree.nearest_cell(main[len(main) // 2]))
+    tip = int(np.argmax(reach * ((below_root < PART_ARCH_DEPTH_MM) & (tree.depths >= 0.6 * calibre))))
+    return tip if reach[tip] > reach[root] - tree.step and below_root[tip] > 0 else None
 
 
 def _down_to_bifurcation(tree: VesselTree, main: np.ndarray, paths: list[np.ndarray]) -> np.ndarray | None:
@@ -115,17 +140,27 @@ def _fork(tree: VesselTree, main: np.ndarray, other: np.ndarray) -> np.ndarray |
     if count - waist < MIN_LIMB_MM:
         return None
     limbs = slice(waist, waist + LIMB_STRETCH_MM)
-    thin, thick = sorted([np.median(main_radii[limbs]), np.median(other_radii[limbs])])
-    lowest = main[:, 2].min()
-    descends = other[waist, 2] - other[waist:, 2].min() >= 0.4 * (main[waist, 2] - lowest)
-    alike = thin >= MIN_ILIAC_RATIO * thick or thin >= ILIAC_RADIUS_MM
-    if not (descends and alike and thin >= MIN_ILIAC_RADIUS_MM):
+    thin, thick = sorted([main_radii[limbs], other_radii[limbs]], key=np.median)
+    calibre = np.median(thin)
+    likeness = calibre / max(np.quantile(thick, 0.25), calibre, 0.1)  # the quartile passes over an iliac aneurysm
+    descent = (other[waist, 2] - other[waist:, 2].min()) / max(main[waist, 2] - main[:, 2].min(), 1)
+    sideways, forwards, _ = np.abs(main[:count] - other[:count])[limbs].mean(axis=0)
+    twins = likeness >= TWIN_LIKENESS
+    twin_radius = SIDE_BY_SIDE_RADIUS_MM if sideways > forwards else TWIN_RADIUS_MM
+    if calibre >= (twin_radius if twins else ILIAC_RADIUS_MM):
+        is_iliac = descent >= SOME_DESCENT
+    else:
+        is_iliac = descent >= FULL_DESCENT and (twins or (likeness >= MIN_LIKENESS and sideways > forwards))
+    if calibre < MIN_ILIAC_RADIUS_MM or not is_iliac:
         return None
-    return evenly_spaced(middle[: max(_junction(apart, waist, narrower[waist]), 2) + 1], 1.0)
+    wider = max(main_radii[waist], other_radii[waist])
+    in_mask = max(int(np.count_nonzero(middle[:, 2] > tree.floor)), waist + MIN_LIMB_MM // 2)
+    return evenly_spaced(middle[: max(_junction(apart[:in_mask], waist, wider), 2) + 1], 1.0)
 
 
 def _junction(apart: np.ndarray, waist: int, radius: float) -> int:
-    """Follow the two axes back from the waist to where they meet, but no more than two radii."""
-    ahead = apart[waist : waist + max(round(radius), MIN_LIMB_MM)]
-    spread = max(np.polyfit(np.arange(len(ahead)), ahead, 1)[0], 1e-3)
-    return waist - round(min(apart[waist] / spread, 2 * radius))
+    """Follow the two axes back from the waist to where they meet. Parallel limbs never do: they get one radius."""
+    ahead = apart[waist : waist + max(round(2 * radius), MIN_LIMB_MM)]
+    spread, start = np.polyfit(np.arange(len(ahead)), ahead, 1)
+    radii_back = start / max(spread, 1e-3) / max(radius, 1.0)
+    return waist - round(radius * np.interp(radii_back, [0, 3, 4, 8], [0, 3, 3, 1]))

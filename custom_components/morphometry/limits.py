@@ -31,13 +31,13 @@ def aorta_limits(
         "bifurcation_found": bool(trunk and trunk.ends_at_bifurcation),
         "has_gap": any(structure.tree and structure.tree.has_gap for structure in (aneurysm, lumen)),
         "in_pieces": any(structure.tree and structure.tree.share < MIN_MAIN_SHARE for structure in (aneurysm, lumen)),
-        "at_kink": bool(widest and widest.folded),
+        "at_kink": widest is not None and widest.chord_across_fold is not None,
     }
     warnings = [f"The aneurysm is cut off by {cut}: it may be wider, longer and larger than measured." for cut in cuts]
     if flags["includes_arch"]:
         warnings.append(
-            "The mask includes the aortic arch. Length and diameters start at its top and leave out the ascending "
-            "aorta; the whole volumes and surfaces do not."
+            "The mask reaches the aortic arch. Length and diameters start at its top; any ascending aorta counts only "
+            "in the whole volumes and surfaces."
         )
     if trunk and not flags["bifurcation_found"]:
         warnings.append("No iliac bifurcation was found, so the trunk runs to the lower end of the mask.")

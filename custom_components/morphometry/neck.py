@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from trimesh import Trimesh
 
 from ..io.volume import Volume
-from .grid import resample, sample, unit
+from .grid import ALL_NEIGHBOURS, resample, sample, unit
 from .result import Unmeasurable
 from .surface import LEVEL, area_vectors
 
@@ -21,12 +21,14 @@ MIN_ENHANCEMENT_HU = 60.0  # over the tissue around: clotted or unenhanced blood
 BONE_OVER_BLOOD = 1.6  # of the lesion's enhancement: blood is no brighter than this, even beside a small lesion
 MIN_BONE_HU = 600.0
 MIN_ARTERY_RADIUS_MM = 0.6  # thinner brightness is the lesion's own rim, left outside a tight label
+# The least share of the lesion's enhancement that is blood, and the widest crease that is cleared, in mm. The second
+# search is for a thin parent, which blur dims and a large vessel nearby would hide.
+SEARCHES = ((0.5, 1.2), (0.4, 0.0))
 MIN_ARTERY_REACH_MM = 4.0  # an artery leads away from the lesion
 MAX_CONTACT_SHARE = 0.6  # of the surface: a hemisphere's is a third
 MIN_FLATNESS = 0.35  # projected over true area: a hemispherical patch has 0.5, a ring around the lesion 0
 RIVAL_SHARE = 0.5  # of the neck's area: a second contact this large could be the neck instead
 PARENT_STRETCH_MM = 4.0
-NO_ARTERY = "No contrast-filled artery touches the lesion."
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,19 @@ def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
     lesion = resample(field, bounds, step).array > LEVEL
     from_lesion = ndimage.distance_transform_edt(~lesion, step)
     voxel_mm = float(np.cbrt(scan.voxel_mm3))
-    depth, artery = _artery(_blood(hu.array, lesion, step, voxel_mm) & ~lesion, from_lesion, step, voxel_mm)
-
     vectors = area_vectors(surface.triangles)
     areas = np.linalg.norm(vectors, axis=1)
-    just_outside = surface.triangles_center + unit(vectors) * max(step, voxel_mm / 2)
-    faces, ambiguous = _largest_patch(surface, areas, sample(Volume(artery, hu.affine), just_outside) > 0.25)
+    just_outside = surface.triangles_center + unit(vectors) * step
+    for share, crease_mm in SEARCHES:
+        blood = enhanced_blood(hu.array, lesion, step, voxel_mm, share) & ~lesion
+        depth = ndimage.distance_transform_edt(blood, step)
+        artery = _artery(depth, from_lesion, step, voxel_mm, crease_mm)
+        touching = sample(Volume(artery, hu.affine), just_outside) > 0.6
+        if areas[touching].sum() >= voxel_mm**2:
+            break
+    else:
+        raise Unmeasurable("No contrast-filled artery was found to touch the lesion.")
+    faces, ambiguous = _largest_patch(surface, areas, touching)
     centre, normal = _best_fit_plane(surface.triangles_center[faces], vectors[faces])
     projected = -vectors[faces].sum(axis=0) @ normal
     if areas[faces].sum() > MAX_CONTACT_SHARE * areas.sum() or projected < MIN_FLATNESS * areas[faces].sum():
@@ -63,37 +72,36 @@ def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
     return Neck(faces, centre, normal, diameter, parent, ambiguous)
 
 
-def _blood(hu: np.ndarray, lesion: np.ndarray, step_mm: float, voxel_mm: float) -> np.ndarray:
-    """What is at least half as enhanced as the lesion, but is neither bone nor the blurred edge of bone."""
+def enhanced_blood(hu: np.ndarray, lesion: np.ndarray, step_mm: float, voxel_mm: float, share: float) -> np.ndarray:
+    """What has at least ``share`` of the lesion's enhancement, but is neither bone nor the blurred edge of bone."""
     soft = hu[~lesion & (hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])]
     tissue = np.median(soft) if soft.size else BRAIN_HU
     # A high percentile, because most of a small lesion is blurred with what surrounds it.
     enhancement = np.percentile(hu[lesion], 85) - tissue if lesion.any() else 0.0
     if enhancement < MIN_ENHANCEMENT_HU:
         raise Unmeasurable("The lesion is not filled with contrast, so its artery cannot be told from other tissue.")
-    blood = hu > tissue + enhancement / 2
+    blood = hu > tissue + share * enhancement
     bone = hu > max(MIN_BONE_HU, tissue + BONE_OVER_BLOOD * enhancement)
     if bone.any():
         blood &= ndimage.distance_transform_edt(~bone, step_mm) > 1.5 * voxel_mm
     return blood
 
 
-def _artery(blood: np.ndarray, from_lesion: np.ndarray, step: float, voxel_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """The distance to the edge of the blood, and the part of it that is thick enough and leads away."""
-    depth = ndimage.distance_transform_edt(blood, step)
-    radius = max(MIN_ARTERY_RADIUS_MM, 0.75 * voxel_mm, step)
-    cores, count = ndimage.label(depth > radius, np.ones((3, 3, 3)))
+def _artery(depth: np.ndarray, from_lesion: np.ndarray, step: float, voxel_mm: float, crease_mm: float) -> np.ndarray:
+    """The blood that is thick enough and leads away from the lesion. ``depth`` is the distance to its edge."""
+    # Blur fills the crease between sac and artery. A ball of half the artery's width cannot enter it.
+    crease = min(0.55 * depth[from_lesion < MIN_ARTERY_REACH_MM].max(initial=0), crease_mm)
+    radius = max(MIN_ARTERY_RADIUS_MM, 0.6 * voxel_mm, step, crease)
+    cores, count = ndimage.label(depth > radius, ALL_NEIGHBOURS)
     leads_away = np.bincount(cores[from_lesion >= MIN_ARTERY_REACH_MM], minlength=count + 1) > 0
     leads_away[0] = False
     if not leads_away.any():
-        raise Unmeasurable(NO_ARTERY)
-    return depth, blood & (ndimage.distance_transform_edt(~leads_away[cores], step) <= radius + step / 2)
+        return np.zeros(depth.shape, bool)
+    return (depth > 0) & (ndimage.distance_transform_edt(~leads_away[cores], step) <= radius)
 
 
 def _largest_patch(surface: Trimesh, areas: np.ndarray, touching: np.ndarray) -> tuple[np.ndarray, bool]:
     """The largest connected set of touching faces, and whether another rivals it."""
-    if not touching.any():
-        raise Unmeasurable(NO_ARTERY)
     corners = surface.faces[touching]
     edges = (corners[:, :2].ravel(), corners[:, 1:].ravel())
     graph = sparse.coo_matrix((np.ones(len(edges[0])), edges), shape=(len(surface.vertices),) * 2)

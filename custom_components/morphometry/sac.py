@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from ..io.volume import Volume
 from .curves import tangents
 from .result import Unmeasurable
-from .trunk import Trunk, point_at
+from .trunk import Trunk
 
 SAC_DIAMETER_MM = 30.0  # the usual definition of an abdominal aortic aneurysm
 SAC_KEYS = ("volume_mm3", "thrombus_volume_mm3", "length_mm", "limits_mm", "limits_ras_mm")
@@ -47,7 +47,7 @@ def measure_sac(labels: Volume, trunk: Trunk, limits: tuple[float, float]) -> di
         "thrombus_volume_mm3": np.count_nonzero(found == THROMBUS) * labels.voxel_mm3,
         "length_mm": limits[1] - limits[0],
         "limits_mm": limits,
-        "limits_ras_mm": point_at(trunk, np.array(limits)),
+        "limits_ras_mm": trunk.point_at(np.array(limits)),
     }
 
 

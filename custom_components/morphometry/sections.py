@@ -1,6 +1,7 @@
 """Cross-sections of a vessel, without the branches that leave it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -14,48 +15,71 @@ PIXEL_MM = 1.0  # the outline is interpolated, so it is much finer than this
 MAX_HALF_WIDTH_MM = 110.0
 BRANCH_RADIUS_MM = 5.5  # anything thinner that sticks out of the section is a side branch
 BRANCH_SHARE = 0.6  # of the section's own inscribed radius, which lowers that limit in a thin vessel
+FUNNEL = 1.4  # how much wider than those limits the root of a branch may be
 STICKS_OUT_MM = 1.5  # less than this is the roughness of the wall
-OSTIUM_MM = 3.5  # the wall flares this far around a branch
+MIN_WALL_POINTS = 16
 TIGHT_BEND = 0.25  # the vessel's radius over the bend's, from which its inner wall may fold
 FOLD_PROBE_MM = (1.2, 4.0)  # outwards and along: a wall that leans by over 17° is a fold, not the dome of a sac
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """``outline`` (N, 3) and ``centroid`` are in RAS millimetres; ``radius`` is that of the circle of equal area."""
+    """``outline`` (N, 3), ``centroid`` and the points of ``branches`` that lie in the plane are in RAS millimetres."""
 
     outline: np.ndarray
     centroid: np.ndarray
     normal: np.ndarray
-    radius: float
-    chord: np.ndarray
-    folded: bool = False
+    branches: np.ndarray
+    chord_across_fold: np.ndarray | None = None
 
-    @property
+    @cached_property
+    def chord(self) -> np.ndarray:
+        return longest_chord(self.outline) if self.chord_across_fold is None else self.chord_across_fold
+
+    @cached_property
     def diameter(self) -> float:
         return float(np.linalg.norm(self.chord[1] - self.chord[0]))
+
+    @cached_property
+    def width(self) -> float:
+        """The extent perpendicular to the chord."""
+        return float(np.ptp(self.outline @ np.cross(self.normal, unit(self.chord[1] - self.chord[0]))))
+
+    @cached_property
+    def radius(self) -> float:
+        """Of the circle of equal area."""
+        spokes = self.outline - self.centroid
+        area = abs(np.cross(spokes, np.roll(spokes, -1, axis=0)).sum(axis=0) @ self.normal) / 2
+        return min(float(np.sqrt(area / np.pi)), self.diameter / 2)
 
 
 def cut(field: Volume, point: np.ndarray, normal: np.ndarray, radius: float, branch_radius: float) -> Section | None:
     """The section of the vessel at ``point``, or None where there is none. ``radius`` is a guess at its size."""
     axes = plane_axes(normal)
-    half_width = 1.5 * radius + 2 * branch_radius
+    half_width = 1.3 * radius + 1.5 * branch_radius
     while True:
         offsets = np.arange(-np.ceil(half_width / PIXEL_MM), np.ceil(half_width / PIXEL_MM) + 1) * PIXEL_MM
         values = sample(field, point + offsets[:, None, None] * axes[0] + offsets[None, :, None] * axes[1])
-        region = _nearest_region(values > LEVEL, radius)
+        # Closing seals a slit of a voxel, such as the flap of a dissection.
+        region = _nearest_region((values > LEVEL) | ndimage.binary_closing(values > LEVEL, np.ones((2, 2))), radius)
         if region is None:
             return None
         body, branches = _split_off_branches(region, branch_radius)
         if half_width >= MAX_HALF_WIDTH_MM or body.sum() == body[3:-3, 3:-3].sum():
             break
         half_width = min(1.6 * half_width, MAX_HALF_WIDTH_MM)
-    outline = _outline(values, region, branches) * PIXEL_MM + offsets[0]
-    following = np.roll(outline, -1, axis=0)
-    area = abs(np.sum(outline[:, 0] * following[:, 1] - outline[:, 1] * following[:, 0])) / 2
-    centroid = np.argwhere(body).mean(axis=0) * PIXEL_MM + offsets[0]
-    outline = point + outline @ axes
-    return Section(outline, point + centroid @ axes, normal, float(np.sqrt(area / np.pi)), longest_chord(outline))
+    alone = np.where(region == (values > LEVEL), values, region)
+    outline = max(find_contours(np.pad(alone, 1), LEVEL), key=len) - 1
+    outline, centroid, branch_points = (
+        point + (pixels * PIXEL_MM + offsets[0]) @ axes
+        for pixels in (outline, np.argwhere(body).mean(axis=0), np.argwhere(branches))
+    )
+    return Section(outline, centroid, normal, branch_points)
+
+
+def keep_wall(section: Section, wall: np.ndarray) -> Section:
+    """Keep these points of the outline, so that it passes straight over the rest."""
+    return replace(section, outline=section.outline[wall]) if np.count_nonzero(wall) >= MIN_WALL_POINTS else section
 
 
 def unfold(section: Section, field: Volume, curvature: np.ndarray) -> Section:
@@ -69,8 +93,7 @@ def unfold(section: Section, field: Volume, curvature: np.ndarray) -> Section:
     probes = innermost + outwards * inwards + np.outer([-along, along], section.normal)
     if sample(field, probes).max() <= LEVEL:
         return section
-    chord = section.outline[[across.argmin(), across.argmax()]]
-    return replace(section, chord=chord, radius=min(section.radius, np.ptp(across) / 2), folded=True)
+    return replace(section, chord_across_fold=section.outline[[across.argmin(), across.argmax()]])
 
 
 def _nearest_region(inside: np.ndarray, reach_mm: float) -> np.ndarray | None:
@@ -87,18 +110,12 @@ def _nearest_region(inside: np.ndarray, reach_mm: float) -> np.ndarray | None:
 def _split_off_branches(region: np.ndarray, branch_radius: float) -> tuple[np.ndarray, np.ndarray]:
     """What a disc wider than any branch can reach, and what sticks out beyond that."""
     depth = ndimage.distance_transform_edt(region, PIXEL_MM)
-    disc = min(branch_radius, BRANCH_SHARE * depth.max())
-    beyond = ndimage.distance_transform_edt(depth <= disc, PIXEL_MM) - disc
-    branches = region & (beyond > STICKS_OUT_MM)
+
+    def beyond(disc: float) -> np.ndarray:
+        return region & (ndimage.distance_transform_edt(depth <= disc, PIXEL_MM) > disc + STICKS_OUT_MM)
+
+    branches = beyond(min(branch_radius, BRANCH_SHARE * depth.max()))
+    if branches.any():  # a branch may leave through a funnel that is wider than itself
+        funnels = beyond(min(FUNNEL * branch_radius, FUNNEL * BRANCH_SHARE * depth.max()))
+        branches = ndimage.binary_propagation(branches, mask=funnels | branches)
     return region & ~branches, branches
-
-
-def _outline(values: np.ndarray, region: np.ndarray, branches: np.ndarray) -> np.ndarray:
-    """The region's boundary in pixels, passing straight over the mouth of each branch."""
-    alone = np.where(region == (values > LEVEL), values, region)
-    outline = max(find_contours(np.pad(alone, 1), LEVEL), key=len) - 1
-    if not branches.any():
-        return outline
-    clearance = ndimage.distance_transform_edt(~branches, PIXEL_MM)
-    wall = ndimage.map_coordinates(clearance, outline.T, order=1, mode="nearest") > OSTIUM_MM
-    return outline[wall] if np.count_nonzero(wall) >= 3 else outline

@@ -7,10 +7,11 @@ import numpy as np
 from trimesh import Trimesh
 
 from ..io.volume import Volume
+from .centreline import trace_trunk
 from .result import Unmeasurable, missing
 from .surface import MIN_VOXELS, TOO_SMALL, level_surface, smooth_field, undulation_index
 from .tree import VesselTree
-from .trunk import Trunk, point_at, trace_trunk
+from .trunk import Trunk
 
 SURFACE_KEYS = ("surface_mm2", "undulation_index")
 TRUNK_KEYS = (
@@ -66,7 +67,7 @@ def measure_structure(whole: Volume, part: Volume, volume_mm3: float, z_range: t
 
 def _span(trunk: Trunk, z_range: tuple[float, float]) -> tuple[float, float]:
     positions = np.linspace(0, trunk.positions[-1], 20 * len(trunk.points))
-    heights = point_at(trunk, positions)[:, 2]
+    heights = trunk.point_at(positions)[:, 2]
     within = positions[(heights >= z_range[0]) & (heights <= z_range[1])]
     if within.size < 2:
         raise Unmeasurable("The trunk does not pass through the measured range.")
@@ -77,7 +78,7 @@ def _trunk_measures(trunk: Trunk, span: tuple[float, float], measured: np.ndarra
     section = trunk.sections[widest]
     assert section is not None
     positions, radii = trunk.positions, trunk.radii
-    ends = point_at(trunk, np.array(span))
+    ends = trunk.point_at(np.array(span))
     whole = measured & trunk.whole
     shown = (positions >= span[0]) & (positions <= span[1])
     trusted = trunk.whole | (np.arange(len(positions)) == widest)

@@ -17,8 +17,8 @@ TOO_SMALL = f"It has fewer than {MIN_VOXELS} voxels, too few to have a shape."
 # These two bound time and memory on huge or ragged masks. An aorta with its iliacs at 0.7 mm is within both.
 MAX_VOXELS = 16_000_000
 MAX_VOXEL_FACES = 400_000
-SIGMA_VOXELS = 0.9  # of the coarsest axis: enough to level its terraces
-SIGMA_PER_THICKNESS = 0.8  # of volume over area, so that a small or thin structure is smoothed less
+SIGMA_VOXELS = 1.4  # enough to level the steps between voxels
+SIGMA_PER_THICKNESS = 1.05  # of volume over area, so that a small or thin structure is smoothed less
 LABEL_MARGIN = 0.02  # how far each voxel centre stays on its own side of the level
 
 
@@ -40,7 +40,9 @@ def smooth_field(mask: Volume) -> Volume:
     """
     area = _voxel_faces(mask.array) @ (mask.voxel_mm3 / mask.spacing)
     thickness = np.count_nonzero(mask.array) * mask.voxel_mm3 / area
-    sigma = min(SIGMA_VOXELS * mask.spacing.max(), SIGMA_PER_THICKNESS * thickness) / mask.spacing
+    # Thick slices leave terraces many pixels wide, so the fine axes are smoothed over more than one of their voxels.
+    sigma_mm = SIGMA_VOXELS * np.sqrt(mask.spacing * mask.spacing.max())
+    sigma = np.minimum(sigma_mm, SIGMA_PER_THICKNESS * thickness) / mask.spacing
     padded = pad(mask, np.ceil(2 * sigma).astype(int) + 1)
     once = ndimage.gaussian_filter(padded.array, sigma, output=np.float32, mode="constant", truncate=3)
     field = 2 * once - ndimage.gaussian_filter(once, sigma, mode="constant", truncate=3)

@@ -19,11 +19,12 @@ from .surface import LEVEL
 STEP_MM = 1.5  # resolves an iliac artery; coarser only where one of the next two limits requires it
 MAX_CELLS = 2_000_000
 MAX_NODES = 100_000
+JOINED_LEVEL = 0.25  # below the surface's level, so that a stenosis thinner than a cell stays open
 MAX_GAP_MM = 20.0
 MIN_PIECE_MM3 = 250.0  # a smaller piece is a speck, and no gap is bridged to it
 MIN_PIECE_SHARE = 0.2  # of the largest piece: the least that may be taken for the aorta
 RUN_OUT_MM = 9.0  # the lowest slice is repeated this far, so that iliac stumps look like tubes
-MIN_BRANCH_RADIUS_MM = 2.0
+MIN_RADIUS_MM = 1.5
 MAX_BRANCHES = 24
 TOO_THIN = "The mask is too small or too thin to have a centreline."
 
@@ -37,7 +38,7 @@ class VesselTree:
         volume_mm3 = np.count_nonzero(field.array > LEVEL) * field.voxel_mm3
         self.step = max(STEP_MM, np.cbrt(np.prod(bounds[1] - bounds[0]) / MAX_CELLS), np.cbrt(volume_mm3 / MAX_NODES))
         grid = resample(extended, bounds + np.array([[-self.step], [self.step]]), self.step)
-        solid = grid.array > LEVEL
+        solid = grid.array > JOINED_LEVEL
         bridges = _bridges(solid, self.step)
         piece = _main_piece(solid | bridges)
         self.has_gap = bool((bridges & piece).any())
@@ -46,8 +47,12 @@ class VesselTree:
         self._field = Volume(np.where(bridges, np.float32(1), grid.array), grid.affine)
         self._cells = np.argwhere(piece)
         self.points = apply_affine(grid.affine, self._cells)
-        self.depths = (ndimage.distance_transform_edt(piece)[piece] - 0.25) * self.step
-        if self.depths.max() < MIN_BRANCH_RADIUS_MM:
+        depths = ndimage.distance_transform_edt(self._field.array > LEVEL)[piece]
+        self.floor = (
+            self.points[:, 2].min() + RUN_OUT_MM + self.step
+        )  # about where the mask ends and the run-out starts
+        self.depths = np.maximum(depths - 0.25, 0.25) * self.step
+        if self.depths.max() < MIN_RADIUS_MM:
             raise Unmeasurable(TOO_THIN)
 
     def touches(self, points: np.ndarray) -> np.ndarray:
@@ -62,13 +67,19 @@ class VesselTree:
         """The radius of the largest ball about each point that fits in the mask, finer than the grid."""
         return np.where(self.contains(points), self._wall.query(points)[0], 0.0)
 
+    def nearest_cell(self, point: np.ndarray) -> int:
+        return int(self._search.query(point)[1])
+
+    def routes(self, root: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell, the length of its path to the cell ``root``, and the next cell on that path."""
+        _, parents = dijkstra(self._graph, directed=False, indices=root, return_predecessors=True)
+        return _distance_to_root(self.points, parents), parents
+
     def branches(self, root: int) -> list[np.ndarray]:
         """Paths from the cell ``root`` to the tip of each branch, longest first, with points a millimetre apart."""
-        cost, parents = dijkstra(self._graph, directed=False, indices=root, return_predecessors=True)
-        reach = _distance_to_root(self.points, parents)
-        unexplained = (self.depths >= MIN_BRANCH_RADIUS_MM) & np.isfinite(cost)
-        visited = np.zeros(len(cost), bool)
-        search = KDTree(self.points)
+        reach, parents = self.routes(root)
+        unexplained = self.depths > self.step / 2  # the cells within the surface
+        visited = np.zeros(len(reach), bool)
         paths: list[np.ndarray] = []
         while unexplained.any() and len(paths) < MAX_BRANCHES:
             path = [int(np.argmax(np.where(unexplained, reach, -1)))]
@@ -76,11 +87,15 @@ class VesselTree:
                 path.append(parents[path[-1]])
             new = np.array(path)[~visited[path]][::2]
             visited[path] = True
-            for near in search.query_ball_point(self.points[new], 1.1 * self.depths[new] + self.step):
+            for near in self._search.query_ball_point(self.points[new], 1.1 * self.depths[new] + 1.5 * self.step):
                 unexplained[near] = False
             unexplained[path] = False
             paths.append(smooth(evenly_spaced(self.points[path[::-1]], 1.0), 1.5 * self.step))
         return [evenly_spaced(path, 1.0) for path in paths]
+
+    @cached_property
+    def _search(self) -> KDTree:
+        return KDTree(self.points, balanced_tree=False)
 
     @cached_property
     def _wall(self) -> KDTree:

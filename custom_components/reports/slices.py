@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from trimesh import Trimesh
 from trimesh.intersections import mesh_plane
 
 from ..morphometry.grid import sample, unit
@@ -58,17 +59,21 @@ def direction_letters(direction: np.ndarray) -> str:
     return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis in axes)
 
 
+def labelled_surfaces(result: CaseResult) -> list[tuple[int, Trimesh]]:
+    """The surfaces to show, each with the label whose colour it takes."""
+    surfaces = result.morphometry.surfaces
+    return [(2 if name == "thrombus" else 1, mesh) for name, mesh in surfaces.items() if name != "aneurysm"]
+
+
 def draw_plane(result: CaseResult, plane: Plane) -> Figure:
     """The scan with the labels tinted, the measured surfaces outlined, orientation letters and a scale bar."""
     figure = Figure(figsize=(3, 3), dpi=PIXELS / 3, facecolor="black")
     axes = figure.add_axes((0, 0, 1, 1))
     half = plane.width_mm / 2
     axes.imshow(_pixels(result, plane), origin="lower", extent=(-half, half, -half, half), interpolation="nearest")
-    for name, surface in result.morphometry.surfaces.items():
-        if name != "thrombus":  # the other two outlines bound it
-            segments = plane.project(mesh_plane(surface, np.cross(plane.right, plane.up), plane.centre))
-            colour = LABEL_COLOURS[2 if name == "aneurysm" and "thrombus" in result.morphometry.surfaces else 1]
-            axes.add_collection(LineCollection(list(segments), colors=colour, linewidths=0.8, capstyle="round"))
+    for label, surface in sorted(labelled_surfaces(result), key=lambda pair: -pair[0]):
+        segments = list(plane.project(mesh_plane(surface, np.cross(plane.right, plane.up), plane.centre)))
+        axes.add_collection(LineCollection(segments, colors=LABEL_COLOURS[label], linewidths=0.8, capstyle="round"))
     sides = {(0.96, 0.5): plane.right, (0.04, 0.5): -plane.right, (0.5, 0.955): plane.up, (0.5, 0.04): -plane.up}
     for (x, y), direction in sides.items():
         _write(axes, x * plane.width_mm - half, y * plane.width_mm - half, direction_letters(direction), "white", 9)

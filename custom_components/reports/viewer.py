@@ -8,43 +8,69 @@ from typing import Any
 import nibabel
 import numpy as np
 from matplotlib.colors import to_rgb
+from scipy import ndimage
 from trimesh import Trimesh
 
 from ..io.volume import Volume
 from ..morphometry.grid import resample
+from ..morphometry.neck import enhanced_blood
+from ..morphometry.result import Unmeasurable
+from ..morphometry.surface import level_surface, smooth_field, within_budget
 from .figures import LABEL_COLOURS
 from .result import AORTA_BUNDLE, CaseResult
-from .slices import AIR_HU, WINDOW_HU
+from .slices import AIR_HU, WINDOW_HU, labelled_surfaces
 
 MARGIN_MM = 20.0
 MAX_VOXELS = 2_000_000  # about 2 MB of page
 STORED_HU = (-300.0, 1230.0)  # in one byte, at 6 HU a step
 MAX_TRIANGLES = 60_000
+THROMBUS_OPACITY = 0.5
+ARTERY_COLOUR = "#d9d4cc"
 
 
 def viewer_data(result: CaseResult, targets: dict[str, list[float]]) -> dict[str, Any] | None:
     """``targets`` are named RAS points that the reader can jump to. None where there is no surface to show."""
-    surfaces = {name: mesh for name, mesh in result.morphometry.surfaces.items() if name != "thrombus"}
+    surfaces = labelled_surfaces(result)
     if not surfaces:
         return None
-    if "thrombus" not in result.morphometry.surfaces:
-        surfaces.pop("aneurysm", None)
-    corners = np.vstack([mesh.bounds for mesh in result.morphometry.surfaces.values()])
+    corners = np.vstack([mesh.bounds for _, mesh in surfaces])
     bounds = np.array([corners.min(axis=0) - MARGIN_MM, corners.max(axis=0) + MARGIN_MM])
     step = max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / MAX_VOXELS))
     labels = resample(result.mask, bounds, step, order=0)
     mask = labels.array if result.bundle == AORTA_BUNDLE else labels.array > 0
     hu = resample(result.scan, bounds, step, outside=AIR_HU).array if result.scan else np.full(mask.shape, AIR_HU)
+    meshes = [_mesh(mesh, LABEL_COLOURS[label], THROMBUS_OPACITY if label == 2 else 1) for label, mesh in surfaces]
+    if result.bundle != AORTA_BUNDLE and (arteries := _arteries(Volume(hu, labels.affine), mask)) is not None:
+        meshes.append(_mesh(arteries, ARTERY_COLOUR, 1))
     slope = (STORED_HU[1] - STORED_HU[0]) / 255
     return {
         "scan": _nifti(Volume(np.rint(np.interp(hu, STORED_HU, (0, 255))), labels.affine), slope, STORED_HU[0]),
         "mask": _nifti(Volume(np.where(mask > max(LABEL_COLOURS), 0, mask), labels.affine)),
         "maskOpacity": 0.35 if result.scan else 0.9,
         "window": WINDOW_HU,
-        "colours": [[round(255 * part) for part in to_rgb(colour)] for colour in LABEL_COLOURS.values()],
-        "meshes": [{"mz3": _mz3(mesh), "outer": name == "aneurysm"} for name, mesh in surfaces.items()],
+        "colours": [_rgb(colour) for colour in LABEL_COLOURS.values()],
+        "meshes": meshes,
         "targets": [{"name": name, "ras": point} for name, point in targets.items()],
     }
+
+
+def _arteries(scan: Volume, lesions: np.ndarray) -> Trimesh | None:
+    """The bright vessels joined to the lesions, so that these do not float in the dark. For display only."""
+    step = float(scan.spacing[0])
+    try:
+        blood = enhanced_blood(scan.array, lesions, step, step, share=0.45)
+    except Unmeasurable:
+        return None
+    vessels = within_budget(Volume(ndimage.binary_propagation(lesions, mask=blood) & ~lesions, scan.affine))
+    return level_surface(smooth_field(vessels)) if vessels.array.any() else None
+
+
+def _rgb(colour: str) -> list[int]:
+    return [round(255 * part) for part in to_rgb(colour)]
+
+
+def _mesh(mesh: Trimesh, colour: str, opacity: float) -> dict[str, Any]:
+    return {"mz3": _mz3(mesh), "colour": _rgb(colour), "opacity": opacity}
 
 
 def _nifti(volume: Volume, slope: float = 1.0, intercept: float = 0.0) -> str:

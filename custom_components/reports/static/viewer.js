@@ -13,7 +13,7 @@
       ...shared,
       isRadiologicalConvention: true,
       sagittalNoseLeft: true,
-      showAllOrientationMarkers: true,
+      multiplanarPadPixels: 6,
       multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
       crosshairColor: [1, 0.88, 0.3, 0.8],
       crosshairWidth: 0.4,
@@ -46,10 +46,11 @@
     const viewer = new niivue.Niivue({ ...shared, isOrientCube: true, show3Dcrosshair: false });
     await viewer.attachTo("surfaces");
     viewer.setSliceType(viewer.sliceTypeRender);
-    for (const { mz3, outer } of data.meshes) {
-      const colour = new Uint8Array([...data.colours[outer ? 1 : 0], 255]);
-      viewer.addMesh(await niivue.NVMesh.readMesh(bytes(mz3), "surface.mz3", viewer.gl, outer ? 0.4 : 1, colour));
+    for (const { mz3, colour, opacity } of data.meshes) {
+      const rgba = new Uint8Array([...colour, 255]);
+      viewer.addMesh(await niivue.NVMesh.readMesh(bytes(mz3), "surface.mz3", viewer.gl, opacity, rgba));
     }
+    viewer.volScaleMultiplier = 0.8; // NiiVue's own zoom crops a long aorta
     viewer.setRenderAzimuthElevation(180, 0); // from the front
     return viewer;
   }

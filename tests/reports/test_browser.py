@@ -1,0 +1,102 @@
+"""The pages in headless Chromium."""
+
+import io
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+from custom_components.reports import write_case, write_cohort
+
+HOSTILE = 'site 1/患者 #2?<img src=x onerror="window.ran=1"><script>window.ran=1<!--'
+NO_WEBGL = "HTMLCanvasElement.prototype.getContext = () => null"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]  # WebGL without a GPU
+        yield driver.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails the test if it logs an error or asks for anything but itself."""
+    page = browser.new_page(viewport={"width": 1080, "height": 700})
+    page.set_default_timeout(120_000)
+    errors, requests = [], []
+    page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("request", lambda request: None if request.is_navigation_request() else requests.append(request.url))
+    yield page
+    page.close()
+    assert not errors
+    assert not [url for url in requests if not url.startswith(("data:", "blob:"))]
+
+
+@pytest.fixture(scope="module")
+def output(aorta, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    write_case(folder / HOSTILE, replace(aorta, name=HOSTILE))
+    failure = {"case": "broken", "status": "failed", "error": HOSTILE}
+    write_cohort(folder, aorta.bundle, [{"case": HOSTILE, "status": "done", "error": None}, failure])
+    return folder
+
+
+def colours(page, selector):
+    """Where a canvas shows the first label's red and the second's blue, as (row, column) pairs."""
+    pixels = imread(io.BytesIO(page.locator(selector).screenshot()))
+    red, green, blue = np.moveaxis(pixels[..., :3], -1, 0)
+    return np.argwhere((red > green + 0.12) & (red > blue + 0.12)), np.argwhere((blue > red + 0.08) & (green > red))
+
+
+def test_the_viewer_draws_the_aorta_the_right_way_round(page, output):
+    page.goto((output / HOSTILE / "report.html").as_uri())
+    page.wait_for_selector("#viewer.ready")
+    lumen, thrombus = colours(page, "#surfaces")
+    assert len(lumen) > 500 and len(thrombus) > 500
+    assert (thrombus.mean(axis=0) < lumen.mean(axis=0)).all()  # from the front, right and superior is left and up
+    assert min(map(len, colours(page, "#slices"))) > 500
+    values_at = """(ras) => viewers.slices.volumes.map((volume) => volume.getValue(...volume.mm2vox(ras)))"""
+    assert page.evaluate(values_at, [0, 0, 20]) == [pytest.approx(350, abs=40), 1]
+    assert page.evaluate(values_at, [18, 18, 52])[1] == 2
+    assert page.evaluate(values_at, [-18, 18, 52])[1] == 0
+
+
+def test_the_viewer_jumps_to_a_lesion(page, lesions, tmp_path):
+    write_case(tmp_path, lesions)
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector("#viewer.ready")
+    assert page.locator(".card").count() == 2
+    assert len(colours(page, "#surfaces")[0]) > 200
+    page.get_by_role("button", name="Lesion 2").click()
+    position = page.evaluate("Array.from(viewers.slices.frac2mm(viewers.slices.scene.crosshairPos))")
+    assert position[:3] == pytest.approx([-8, 3.5, 0], abs=0.7)
+
+
+def test_the_report_reads_and_prints_without_webgl(page, output, aorta):
+    page.add_init_script(NO_WEBGL)
+    page.goto((output / HOSTILE / "report.html").as_uri())
+    assert "needs JavaScript and WebGL" in page.inner_text("#viewer")
+    assert f"{aorta.morphometry.values['aneurysm']['max_diameter_mm']:.1f}" in page.inner_text(".tile")
+    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 5
+    page.emulate_media(media="print")
+    assert not page.locator("#viewer").is_visible()
+    assert page.locator(".warnings").is_visible()
+
+
+def test_users_text_stays_text_and_the_index_links_to_the_report(page, output):
+    page.add_init_script(NO_WEBGL)
+    page.goto((output / "index.html").as_uri())
+    assert HOSTILE in page.inner_text(".failed") and page.evaluate("window.ran") is None
+    page.get_by_role("link", name=HOSTILE).click()
+    page.wait_for_url("**/report.html")
+    assert page.inner_text("h1") == HOSTILE and page.evaluate("window.ran") is None
+    assert page.inner_text(".warnings") == "A <i>warning</i>."
+    assert "a test <b>model</b>" in page.inner_text(".facts")

@@ -1,0 +1,127 @@
+"""JSON, STL and CSV, read back."""
+
+import csv
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+
+from custom_components.io.atomic import write_json
+from custom_components.io.volume import Volume
+from custom_components.morphometry import measure_aorta, measure_lesions
+from custom_components.reports import write_case, write_cohort
+from custom_components.reports.stl import write_surfaces
+from custom_components.reports.tables import write_csv
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def with_mask(result, array, **changes):
+    measure = measure_aorta if result.bundle == "aaa_cacunet" else measure_lesions
+    morphometry = measure(array, result.mask.affine)
+    return replace(result, mask=Volume(array, result.mask.affine), morphometry=morphometry, **changes)
+
+
+def cohort(folder, *results, failed=()):
+    for result in results:
+        write_json(folder / result.name / "measurements.json", result.as_json())
+    cases = [{"case": result.name, "status": "done", "error": None} for result in results]
+    cases += [{"case": name, "status": "failed", "error": "It is truncated."} for name in failed]
+    write_cohort(folder, results[0].bundle, cases)
+    return read_csv(folder / "measurements.csv")
+
+
+def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
+    write_case(tmp_path, replace(aorta, scan=None, model=None))
+    names = {path.name for path in tmp_path.iterdir()}
+    assert names == {"measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl"}
+    content = json.loads((tmp_path / "measurements.json").read_text())
+    head = {"format_version": 1, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
+    assert content == {**head, "warnings": aorta.warnings, **aorta.morphometry.values}
+    assert "No model was run" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("bundle", ["aorta", "lesions"])
+@pytest.mark.parametrize("voxels", [0, 1])
+def test_a_mask_with_nothing_to_measure_shows_the_given_finding(bundle, voxels, request, tmp_path):
+    result = request.getfixturevalue(bundle)
+    array = np.zeros_like(result.mask.array)
+    array[5, 5, 5] = 2 * voxels
+    write_case(tmp_path, with_mask(result, array, finding="no arterial contrast"))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "no arterial contrast" in page and "no aneurysm" not in page.lower()
+    assert not list(tmp_path.glob("*.stl"))
+
+
+def test_an_stl_is_closed_in_ras_and_says_so(lesions, tmp_path):
+    write_surfaces(tmp_path, lesions.morphometry.surfaces)
+    header = (tmp_path / "lesion_1.stl").read_bytes()[:80]
+    assert b"SPACE=RAS" in header and not header.startswith(b"solid")
+    mesh = trimesh.load(tmp_path / "lesion_1.stl")
+    assert mesh.is_watertight and mesh.volume > 0
+    assert mesh.center_mass == pytest.approx((8, 0, 5), abs=0.3)
+
+
+def test_a_rerun_removes_only_its_own_stale_surfaces(lesions, tmp_path):
+    surfaces = lesions.morphometry.surfaces
+    write_surfaces(tmp_path, surfaces)
+    (tmp_path / "lesion_2.stl").with_name("kept copy.stl").write_bytes((tmp_path / "lesion_2.stl").read_bytes())
+    (tmp_path / "lesion_3.stl").write_text("solid edited")
+    write_surfaces(tmp_path, {"lesion_1": surfaces["lesion_1"]})
+    assert {path.stem for path in tmp_path.iterdir()} == {"lesion_1", "lesion_3", "kept copy"}
+
+
+def test_a_cohort_has_a_row_per_lesion_empty_scan_and_failure(lesions, tmp_path):
+    empty = with_mask(lesions, np.zeros_like(lesions.mask.array), name="a/患者 1", warnings=["One.", "Two."])
+    rows = cohort(tmp_path, lesions, empty, failed=["broken"])
+    assert [(row["case"], row["status"], row["lesion_count"], row["lesion"]) for row in rows] == [
+        ("head", "done", "2", "1"),
+        ("head", "done", "2", "2"),
+        ("a/患者 1", "done", "0", ""),
+        ("broken", "failed", "", ""),
+    ]
+    assert float(rows[1]["centroid_r_mm"]) == pytest.approx(-8, abs=0.3)
+    assert float(rows[0]["neck_diameter_mm"]) == lesions.morphometry.values["lesions"][0]["neck_diameter_mm"]
+    assert (rows[2]["warnings"], rows[3]["error"]) == ("One. | Two.", "It is truncated.")
+
+
+def test_an_aorta_row_carries_its_flags_and_reasons(aorta, tmp_path):
+    (row,) = cohort(tmp_path, aorta)
+    assert float(row["aneurysm_max_diameter_mm"]) == aorta.morphometry.values["aneurysm"]["max_diameter_mm"]
+    assert (row["bifurcation_found"], row["aneurysm_max_diameter_above_bifurcation_mm"]) == ("False", "")
+    assert "lumen_max_diameter_above_bifurcation_mm: No iliac bifurcation" in row["reasons"]
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"format_version": 1, "bundle": "uia_mtmu"}'])
+def test_an_unusable_result_is_listed_as_failed(content, tmp_path):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case" / "measurements.json").write_text(content)
+    write_cohort(tmp_path, "aaa_cacunet", [{"case": "case", "status": "done", "error": None}])
+    (row,) = read_csv(tmp_path / "measurements.csv")
+    assert row["status"] == "failed" and "measurements.json" in row["error"]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", "  =1", "＝1"])
+def test_text_that_a_spreadsheet_would_run_is_inert(text, tmp_path):
+    write_csv(tmp_path / "table.csv", [{"case": text}], ["case"])
+    assert read_csv(tmp_path / "table.csv") == [{"case": f"'{text}"}]
+
+
+def test_numbers_stay_numbers_and_gaps_stay_empty(tmp_path):
+    row = {"a": -1.5, "b": np.float32(-2), "c": None, "d": float("nan"), "e": 'é, "x"', "ignored": 1}
+    write_csv(tmp_path / "table.csv", [row], list("abcdef"))
+    assert (tmp_path / "table.csv").read_bytes() == 'a,b,c,d,e,f\n-1.5,-2.0,,,"é, ""x""",\n'.encode()
+
+
+def test_writing_tables_loads_neither_matplotlib_nor_torch():
+    code = (
+        "import sys, custom_components.reports.tables; sys.exit('matplotlib' in sys.modules or 'torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
