@@ -45,3 +45,18 @@ bench: $(ENV)
 
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
+
+# make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
+starter: $(ENV)
+	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 110 --seed 100
+	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 30 --seed 101 --backgrounds "$${ABDOMEN:?}"
+	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 180 --seed 100
+	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 40 --seed 101 --backgrounds "$${HEAD:?}"
+	set -e; for b in $(BUNDLES); do \
+	  $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$$b/data --ckpt_dir runs/starter/$$b/models \
+	    --config_file "['bundles/$$b/configs/train.json','bundles/$$b/configs/small.json','bundles/$$b/configs/starter.json']"; \
+	  cp runs/starter/$$b/models/model.pt runs/starter/$$b/models/recipe.json bundles/$$b/starter/; \
+	done
+
+starter-scores: $(ENV)
+	$(BIN)/python -m benchmarks.starter_scores

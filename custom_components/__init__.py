@@ -1,3 +1,12 @@
 """Segment and measure aneurysms on CT angiography. Research software, not a medical device."""
 
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    """``segment`` is imported on first use, since it brings torch with it."""
+    if name == "segment":
+        from .workflows.inference import segment
+
+        return segment
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -14,3 +15,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("real scans are not here: name their folder in ANEURYSM_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """``trained(bundle)`` gives a toy data set and a model that has learnt it. Do not write into either."""
+    from tests import toys
+
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
+    def trained(bundle):
+        data, model = shared / bundle / "data", shared / bundle / "model"
+        with FileLock(shared / f"{bundle}.lock"):
+            if not (model / "done").exists():
+                toys.write_dataset(data, bundle, range(6))
+                toys.train(bundle, data, model, epochs=10, patches_per_scan=10, lr_decay=0.5, decay_epochs=3)
+                (model / "done").touch()
+        return data, model
+
+    return trained

@@ -104,7 +104,7 @@ class Torso:
             for tip in hilum + rng.normal([side * 35, 0, -10], [18, 35, 45], (14, 3)):
                 vessel = canvas.tubes(spline([[*hilum, rng.uniform(2, 6)], [*tip, 1]], 10))
                 canvas.paint(vessel, self.artery_hu, within=self.cavity)
-        right_hu = rng.uniform(60, 1.4 * self.artery_hu)
+        right_hu = rng.uniform(60, max(60, 1.4 * self.artery_hu))
         self._organ((-18, 72, 258), (68, 54, 52), 45 + 60 * self.uptake)
         self._organ((-42, 72, 252), (32, 32, 28), self.artery_hu)  # left ventricle
         self._organ((-3, 34, 285), (33, 20, 24), self.artery_hu)  # left atrium

@@ -19,6 +19,8 @@ from ..transforms.resample import Grid, resample_label
 
 FORMAT_VERSION = 1
 CENTRES_PER_POOL = 2000
+THICK_MM = 3
+DENSEST_CONTRAST_HU = 650
 ARRAYS = ("image", "label", "centres")
 
 
@@ -61,6 +63,12 @@ class CachedCase:
         write_json(self.stem.with_suffix(".json"), facts | {"affine": image.affine.tolist()})
 
 
+def _thick_and_bright(image: Volume, bright: np.ndarray) -> np.ndarray:
+    """Venous sinuses and marrow: as dense as an aneurysm, and as wide."""
+    size = 2 * np.round(THICK_MM / 2 / image.spacing).astype(int) + 1
+    return ndimage.minimum_filter(bright & (image.array < DENSEST_CONTRAST_HU), size)
+
+
 def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Rows of (pool, x, y, z) on which to centre patches. Pools above 0 are labelled, those below are look-alikes."""
     bright = (image.array > ENHANCED_HU) & (label == 0)
@@ -70,6 +78,7 @@ def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
         hu = image.array.ravel()[vessels]
         pools[-2] = vessels
         pools[-3] = vessels[hu >= np.percentile(hu, 80)] if len(hu) else vessels  # the large arteries are the brightest
+        pools[-4] = np.flatnonzero(_thick_and_bright(image, bright))
         lesions, _ = ndimage.label(label, np.ones((3, 3, 3)))  # a pool each, or the large would crowd out the small
     else:
         lesions = label

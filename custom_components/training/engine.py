@@ -21,6 +21,7 @@ from .objective import Objective, build_optimizer, decays_by
 from .patches import Patches
 from .ranks import choose_device, gather, world_size
 
+NORM_MEMORY_STEPS = 60
 MAX_GRADIENT_NORM = 12.0  # a guard against single wild steps; ordinary gradients stay well below it
 
 
@@ -61,6 +62,7 @@ class Trainer(engines.Trainer):
         if self.mixed_precision and device.type == "cpu" and recipe.network_name in BASELINES:
             raise UserError("On the CPU, --amp true is safe only for MTMU and CACUNet. Leave it out for a baseline.")
         self.network = network.to(device)
+        self.norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm3d)]
         self.objective = Objective(self.network, recipe)
         self.last_warm_up_epoch = last_warm_up_epoch
         self.step_module: nn.Module = self.objective
@@ -94,6 +96,9 @@ class Trainer(engines.Trainer):
         self.data_wait_s += time.perf_counter() - self._idle_since
         device = self.state.device
         image, *rest = (batchdata[key].to(device, non_blocking=True) for key in ("image", "label", "corner", "spacing"))
+        # Batches are small, so the norms' statistics need a longer memory than torch's, once there is one to have.
+        for norm in self.norms:
+            norm.momentum = max(1 / NORM_MEMORY_STEPS, 3 / (3 + self.state.iteration))
         self.optimizer.zero_grad()
         with torch.autocast(device.type, enabled=self.mixed_precision):
             loss = self.inferer(image, self.step_module, *rest)

@@ -43,7 +43,16 @@ def keep_aortic_tree(mask: Volume) -> np.ndarray:
         return np.zeros_like(mask.array)
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), (count + 1, count + 1))
     _, chains = connected_components(graph, directed=False)
-    return mask.array * (chains == np.bincount(chains, lengths).argmax())[pieces]
+    return _without_films(mask.array * (chains == np.bincount(chains, lengths).argmax())[pieces])
+
+
+def _without_films(tree: np.ndarray) -> np.ndarray:
+    """The blurred rim of a lumen is as dense as thrombus. A deposit must somewhere be more than one voxel thick."""
+    thrombus = tree == 2
+    deposits, count = ndimage.label(thrombus, TOUCHING)
+    is_film = np.arange(count + 1) > 0
+    is_film[deposits[thrombus & ~ndimage.maximum_filter(tree == 1, 3)]] = False
+    return tree * ~is_film[deposits]
 
 
 def _vessel_length_mm(piece: np.ndarray, lumen: np.ndarray, spacing: np.ndarray) -> float:

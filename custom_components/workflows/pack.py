@@ -82,7 +82,9 @@ def _config_files(root: Path) -> Iterator[tuple[str, bytes]]:
 def _self_contained(config: dict[str, Any]) -> dict[str, Any]:
     if "bundle_root" not in config:
         return config
-    paths: dict[str, str | None] = {name: None for name in config if (name.endswith("_dir") and name != "ckpt_dir") or name == "pretrained"}
+    paths: dict[str, str | None] = {
+        name: None for name in config if (name.endswith("_dir") and name != "ckpt_dir") or name == "pretrained"
+    }
     if "ckpt_dir" in config:
         paths["ckpt_dir"] = "$@bundle_root + '/models'"
     own = {name: _retargeted(value) for name, value in (config | paths).items() if name != "bundle_root"}

@@ -1,0 +1,77 @@
+import pytest
+import torch
+from torch import nn
+
+from custom_components.inferers import predict
+from custom_components.networks import CACUNet
+from tests.toys import AORTA, HEAD, recipe_of
+
+
+class Threshold(nn.Module):
+    """Class 1 above a level, voxel by voxel. It notes the size of all that it is shown."""
+
+    def __init__(self, classes, level=0.5, as_stage=False):
+        super().__init__()
+        self.unused = nn.Parameter(torch.zeros(1))
+        self.classes, self.level, self.as_stage, self.seen = classes, level, as_stage, []
+
+    def forward(self, x):
+        self.seen += [tuple(x.shape[2:])] * len(x)
+        logits = torch.zeros(len(x), self.classes, *x.shape[2:])
+        logits[:, 1], logits[:, 2:] = torch.where(x[:, 0] > self.level, 30.0, -30.0), -30
+        return [logits] if self.as_stage else logits
+
+
+def cascade(first_level=0.5):
+    network = CACUNet(width=2).eval()
+    network.stage1, network.stage2 = Threshold(3, first_level, as_stage=True), Threshold(3, as_stage=True)
+    return network
+
+
+def small(**changes):
+    return recipe_of(AORTA, patch_size=(96, 96, 16), box_size=(24, 24), **changes)
+
+
+@pytest.mark.parametrize("shape", [(40, 33, 51), (9, 50, 5)])
+def test_windows_give_the_dense_answer_and_skip_air(shape):
+    image = torch.rand(1, 1, *shape) * (torch.arange(shape[1]) < 9)[:, None]
+    counts = {}
+    for strategy in ("fast", "exhaustive"):
+        network = Threshold(2)
+        result = predict(image, network, recipe_of(HEAD, patch_size=(16, 16, 16), strategy=strategy))
+        torch.testing.assert_close(result, (image > 0.5).float())
+        counts[strategy] = len(network.seen)
+    assert counts["fast"] <= counts["exhaustive"] / 2
+
+
+def test_published_inference_votes_with_whole_slabs_at_stride_6():
+    class FirstSlices(Threshold):
+        def forward(self, x):
+            return super().forward((torch.arange(48) < 18).expand_as(x))
+
+    network = FirstSlices(3)
+    shares = predict(torch.zeros(1, 1, 20, 24, 120), network, recipe_of(AORTA, "paper", patch_size=(16, 16, 48)))
+    assert network.seen == [(20, 24, 48)] * 13
+    assert shares[0, 0, 0, 0, [0, 20, 60, 119]].tolist() == [1, 3 / 4, 3 / 8, 0]
+
+
+def test_second_stage_runs_only_on_boxes_and_gives_the_dense_answer():
+    image = torch.zeros(1, 1, 101, 90, 70)
+    image[..., 61:69, 20:27, 5:30] = 1
+    network = cascade()
+    torch.testing.assert_close(predict(image, network, small())[:, :1].float(), image, atol=2e-3, rtol=0)
+    assert len(network.stage2.seen) <= 4
+    assert max(max(size[:2]) for size in network.stage2.seen) <= 28
+
+
+def test_box_grows_and_follows_the_mask_where_the_first_stage_saw_only_a_part():
+    image = torch.zeros(1, 1, 101, 90, 70)
+    image[..., 3:101, 40:46, :] = 0.6
+    image[..., 50:54, 40:46, 30:34] = 1
+    torch.testing.assert_close(predict(image, cascade(0.9), small())[:, :1].float(), image.ceil(), atol=2e-3, rtol=0)
+
+
+def test_nothing_runs_after_a_first_stage_that_finds_nothing():
+    network = cascade(first_level=2)
+    assert not predict(torch.ones(1, 1, 30, 13, 7), network, small()).any()
+    assert not network.stage2.seen

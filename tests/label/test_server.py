@@ -1,0 +1,155 @@
+"""A real MONAI Label server with both bundles, started as `make label` starts it."""
+
+import email
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from urllib.error import HTTPError, URLError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from tests.io.writers import AXIS_ORDERS, write_nifti
+from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, read, run, same_weights, toy_scan, voxels, weights
+
+pytestmark = pytest.mark.label
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.studies = folder, folder / "my studies"
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            self.port = free.getsockname()[1]
+
+    def start(self, models):
+        settings = {
+            "STUDIES": self.studies,
+            "MODELS": " ".join(map(str, models)),
+            "APP": self.folder / "app",
+            "PORT": self.port,
+        }
+        with (self.folder / "server.log").open("a") as log:
+            words = ["make", "label", *(f"{name}={value}" for name, value in settings.items())]
+            self.process = subprocess.Popen(words, cwd=REPOSITORY, stdout=log, stderr=log, start_new_session=True)
+        self.wait_until(self.answers)
+
+    def stop(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def wait_until(self, condition):
+        for _ in range(600):
+            if condition():
+                return
+            assert self.process.poll() is None, (self.folder / "server.log").read_text()[-4000:]
+            time.sleep(0.5)
+        pytest.fail((self.folder / "server.log").read_text()[-4000:])
+
+    def answers(self):
+        try:
+            return self.call("/info/").status == 200
+        except (URLError, ConnectionError):
+            return False
+
+    def call(self, path, body=None):
+        data, headers = (json.dumps(body).encode(), {"content-type": "application/json"}) if body else (body, {})
+        request = Request(f"http://127.0.0.1:{self.port}{path}", data, headers)
+        return build_opener(ProxyHandler({})).open(request, timeout=300)
+
+    def infer(self, bundle, image):
+        response = self.call(f"/infer/{bundle}?image={image}", b"")
+        message = email.message_from_bytes(
+            f"Content-Type: {response.headers['content-type']}\n\n".encode() + response.read()
+        )
+        result, mask = (part.get_payload(decode=True) for part in message.get_payload())
+        (self.folder / "mask.nii.gz").write_bytes(mask)
+        return nib.load(self.folder / "mask.nii.gz"), json.loads(result)
+
+    def train(self, bundle, **request):
+        self.call(f"/train/{bundle}", request)
+        self.wait_until(lambda: json.load(self.call("/train/"))["status"] not in ("SUBMITTED", "RUNNING"))
+        status = json.load(self.call("/train/?all=true"))
+        assert status["status"] == "DONE", "\n".join(status["details"][-40:])
+        return "\n".join(status["details"])
+
+    def models(self, bundle):
+        return self.folder / "app" / "model" / bundle / "models"
+
+
+@pytest.fixture(scope="module")
+def server(trained, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("label"))
+    for bundle in BOTH:
+        hu, _, affine = toy_scan(bundle, 30)
+        write_nifti(server.studies / f"{bundle}.nii.gz", hu, affine, order=AXIS_ORDERS[29])
+    for seed in (31, 32):  # only class 1, so that both bundles can train on them
+        hu, label, affine = toy_scan(HEAD, seed)
+        write_nifti(server.studies / f"{seed}.nii.gz", hu, affine)
+        write_nifti(server.studies / "labels" / "final" / f"{seed}.nii.gz", label, affine)
+    (server.studies / "bad.nii.gz").write_bytes(b"junk")
+    server.start([trained(bundle)[1] for bundle in BOTH])
+    yield server
+    server.stop()
+
+
+def assert_same_as_the_command(server, bundle, model, out):
+    scan = server.studies / f"{bundle}.nii.gz"
+    run(bundle, "inference", dataset_dir=scan, ckpt_dir=model, output_dir=out, report=False)
+    mask, result = server.infer(bundle, bundle)
+    np.testing.assert_array_equal(mask.get_fdata(), voxels(out / bundle / "mask.nii.gz"))
+    np.testing.assert_allclose(mask.affine, nib.load(scan).affine, atol=1e-4)
+    expected = read(out / bundle / "measurements.json")
+    assert {key: result[key] for key in expected} == expected
+    return result
+
+
+def test_info_has_the_labels(server):
+    models = json.load(server.call("/info/"))["models"]
+    assert models[HEAD]["labels"] == {"aneurysm": 1}
+    assert models[AORTA]["labels"] == {"lumen": 1, "thrombus": 2}
+
+
+def test_bad_scan_is_an_error_and_the_server_lives_on(server):
+    with pytest.raises(HTTPError):
+        server.infer(HEAD, "bad")
+    assert server.answers()
+    assert "not a valid NIfTI" in (server.folder / "server.log").read_text()
+
+
+@pytest.mark.parametrize("bundle", [HEAD, AORTA, HEAD])
+def test_scan_that_is_not_in_ras_gets_the_commands_mask_and_measures(server, trained, bundle, tmp_path):
+    result = assert_same_as_the_command(server, bundle, trained(bundle)[1], tmp_path)
+    assert result["finding"].startswith("1 aneurysm" if bundle == HEAD else "greatest diameter")
+
+
+# 3D Slicer sends an empty run id, which evaluates the whole config.
+@pytest.mark.parametrize(
+    ("bundle", "extra"), [(HEAD, {}), (AORTA, {"run_id": "", "tracking": "None", "val_split": 0.5})]
+)
+def test_training_runs_once_from_the_existing_model_which_is_kept(server, trained, bundle, extra, tmp_path):
+    before, models = trained(bundle)[1], server.models(bundle)
+    assert server.train(bundle, max_epochs=2, **extra).count("Epoch 2 of 2") == 1
+    card, earlier = read(models / "recipe.json"), read(before / "recipe.json")
+    assert card["recipe"] == earlier["recipe"] | {"epochs": 2}
+    assert card["provenance"]["fine_tuned_from"] == earlier["weights_sha256"]
+    assert same_weights(weights(models / "earlier" / "1"), weights(before))
+    assert card["weights_sha256"][:12] in assert_same_as_the_command(server, bundle, models, tmp_path)["model"]["Model"]
+
+
+def test_restart_keeps_what_was_trained_and_junk_weights_give_no_mask(server, trained):
+    models = server.models(HEAD)
+    server.train(HEAD, max_epochs=1)
+    tuned = weights(models)
+    server.stop()
+    server.start([trained(bundle)[1] for bundle in BOTH])
+    assert same_weights(weights(models), tuned)
+    assert server.infer(HEAD, HEAD)[0].shape
+    (models / "model.pt").write_bytes((server.models(AORTA) / "model.pt").read_bytes())
+    with pytest.raises(HTTPError):
+        server.infer(HEAD, HEAD)

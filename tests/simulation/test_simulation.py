@@ -1,0 +1,99 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from custom_components.errors import UserError
+from custom_components.io import Volume, find_labelled, read_scan, source_of
+from custom_components.simulation import simulate_case
+from custom_components.simulation.canvas import Canvas
+from custom_components.simulation.cerebral import draw_sacs
+from custom_components.simulation.manifest import is_simulated
+from custom_components.workflows.simulate import simulate
+from tests.toys import AORTA, BOTH, HEAD
+
+case = cache(simulate_case)
+
+
+def best_threshold_dice(hu, mask):
+    """Over every window of 10 HU steps, each scan's own best: more than one threshold could ever do."""
+    edges = np.arange(-1030, 3090, 10)
+    inside, everything = (np.r_[0, np.histogram(values, edges)[0].cumsum()] for values in (hu[mask], hu))
+    hits, marked = (counts[None] - counts[:, None] for counts in (inside, everything))
+    return (2 * hits / (np.abs(marked) + mask.sum())).max()
+
+
+@pytest.mark.parametrize(("bundle", "value", "limit"), [(HEAD, 1, 0.15), (AORTA, 1, 0.75), (AORTA, 2, 0.15)])
+def test_thresholding_fails(bundle, value, limit):
+    cases = [case(bundle, seed) for seed in range(5)]
+    scores = [best_threshold_dice(s.array, label.array == value) for s, label in cases if (label.array == value).any()]
+    print(f"{bundle}, label {value}: the best window's Dice is {np.mean(scores):.3f}, from {np.round(scores, 3)}")
+    assert len(scores) >= 3
+    assert np.mean(scores) < limit
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_scan_is_a_function_of_its_seed(bundle):
+    assert np.array_equal(simulate_case(bundle, 1)[0].array, case(bundle, 1)[0].array)
+    assert not np.array_equal(case(bundle, 1)[0].spacing, case(bundle, 2)[0].spacing)
+
+
+def test_tube_has_the_volume_of_a_capsule():
+    canvas = Canvas([-20] * 3, [20] * 3, [0.7, 0.8, 1.1], np.random.default_rng(0))
+    tube = canvas.tubes(np.array([[-6, -8, 0, 5], [6, 8, 0, 5]]))
+    assert canvas.cover(tube).sum() * 0.7 * 0.8 * 1.1 == pytest.approx(np.pi * 25 * (20 + 20 / 3), rel=0.02)
+
+
+def test_heads_have_none_to_several_aneurysms_of_2_to_25_mm():
+    heads = [draw_sacs(np.random.default_rng(seed)) for seed in range(300)]
+    sizes = [2 * sac.reach_mm / 1.2 for sacs in heads for sac in sacs]
+    assert {len(sacs) for sacs in heads} == {0, 1, 2, 3, 4}
+    assert 2 <= round(min(sizes), 6) < 2.5 and 20 < round(max(sizes), 6) <= 25
+
+
+def test_aorta_is_one_piece_with_bright_lumen_and_dark_thrombus():
+    for seed in range(5):
+        scan, label = case(AORTA, seed)
+        pieces, _ = ndimage.label(label.array > 0, np.ones((3, 3, 3)))
+        assert np.bincount(pieces.ravel())[1:].max() > 0.97 * np.count_nonzero(pieces)
+        assert np.median(scan.array[label.array == 1]) > 100
+        core = ndimage.binary_erosion(label.array == 2)
+        assert not core.any() or 15 < np.median(scan.array[core]) < 75
+
+
+def fine_texture(hu, where):
+    return np.median(np.abs(np.diff(hu.astype(float), 2, axis=0, prepend=0, append=0))[where])
+
+
+def test_thrombus_in_a_real_background_has_the_noise_of_the_tissue_around_it(real_data):
+    background = read_scan(source_of(real_data / "abdomen_ct" / "whole.nii.gz"))
+    scan, label = simulate_case(AORTA, 4, background=background)
+    smooth = ndimage.gaussian_filter(scan.array.astype(float), 2)
+    tissue = ndimage.binary_erosion((np.abs(smooth - 40) < 30) & (label.array == 0), iterations=2)
+    thrombus = ndimage.binary_erosion(label.array == 2, iterations=2)
+    assert fine_texture(scan.array, thrombus) == pytest.approx(fine_texture(scan.array, tissue), rel=0.15)
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_background_is_moved_and_keeps_its_anatomy(bundle):
+    """A simulated scan with a marker stands in for the user's own."""
+    background = case(bundle, 0)[0]
+    marked = Volume(np.where(background.array > 700, 2500, background.array), background.affine)
+    first, second = (simulate_case(bundle, seed, background=marked)[0] for seed in (1, 2))
+    assert np.count_nonzero(first.array > 1700) > 100 < np.count_nonzero(second.array > 1700)
+    assert first.array.shape != second.array.shape
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_background_with_no_skeleton_is_refused(bundle):
+    with pytest.raises(UserError, match="cannot be the background"):
+        simulate_case(bundle, 0, background=Volume(np.full((60, 60, 60), 40, np.int16), np.diag([2, 2, 2, 1.0])))
+
+
+def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):
+    simulate(HEAD, tmp_path, cases=1, seed=3)
+    (only,), problems = find_labelled(tmp_path)
+    assert not problems and is_simulated(only.image)
+    with pytest.raises(UserError, match="already holds"):
+        simulate(HEAD, tmp_path, cases=1, seed=3, protocol="low_dose")
