@@ -19,7 +19,7 @@ RUNS = {
 }
 # No validation, so that every run is scored at the same step.
 TRAINING = {"epochs": 10, "decay_epochs": 3, "lr_decay": 0.6, "split_ratios": [1, 0, 0]}
-PATCHES_PER_SCAN = {"uia_mtmu": 16, "aaa_cacunet": 3}
+PATCHES_PER_SCAN = {"uia_mtmu": 32, "aaa_cacunet": 3}
 
 
 def experiment(bundle: str) -> None:
@@ -35,7 +35,7 @@ def experiment(bundle: str) -> None:
             overlays = ["small"] if name == "mtmu" else ["small", name]
             run_config(root, "train.json", overlays, patches_per_scan=PATCHES_PER_SCAN[bundle], **TRAINING, **flags)
         flags = {"dataset_dir": folder / "test_data", "ckpt_dir": model, "output_dir": folder / name}
-        run_config(root, "evaluate.json", inference, report=False, **flags)
+        run_config(root, "evaluate.json", inference, measure=False, **flags)
     print(compare([folder / name for name in RUNS[bundle]], folder))
 
 

@@ -31,7 +31,7 @@ FINE_TUNING = {"epochs": 5, "split_ratios": [1, 0, 0], "decay_epochs": 2, "lr_de
 
 def evaluate(bundle: str, data: Path, name: str, model: Path | None = None, **flags: object) -> dict:
     root, out = BUNDLES / bundle, FOLDER / bundle / name
-    flags = {"report": False, "ckpt_dir": model or root / "starter", **flags}
+    flags = {"report": False, "measure": False, "ckpt_dir": model or root / "starter", **flags}
     run_config(root, "evaluate.json", dataset_dir=data, output_dir=out, **flags)
     summary = read_json(out / "summary.json")
     print(
@@ -55,7 +55,7 @@ def unseen_heads() -> None:
 
 
 def unseen_abdomens() -> None:
-    evaluate(AORTA, unseen_data(AORTA), "unseen")
+    evaluate(AORTA, unseen_data(AORTA), "unseen", measure=True)
     with (FOLDER / AORTA / "unseen" / "agreement.csv").open() as file:
         rows = [
             row for row in csv.DictReader(file) if (row["structure"], row["measure"]) == ("aneurysm", "max_diameter_mm")
@@ -120,9 +120,7 @@ def real_aorta() -> None:
     ours = mask.array > 0
     stray = ours & (ndimage.distance_transform_edt(~true, mask.spacing) > 5)
     dice = score_masks(ours[..., :top], pieces == behind, mask.affine)["dice"]
-    print(
-        f"RESULT below the arch: Dice {dice:.3f}; {stray.sum() * mask.voxel_mm3 / 1000:.1f} mL lies over 5 mm from the aorta"
-    )
+    print(f"RESULT below the arch: Dice {dice:.3f}; over 5 mm off the aorta: {stray.sum() * mask.voxel_mm3:.0f} mm³")
 
 
 def fine_tuning() -> None:
@@ -132,7 +130,7 @@ def fine_tuning() -> None:
         simulate(bundle, folder / "five", cases=5, seed=23, protocol="low_dose")
         simulate(bundle, folder / "low_dose", cases=6, seed=24, protocol="low_dose")
         for name, start in (("fine_tuned", {"pretrained": root / "starter"}), ("scratch", {"learning_rate": 3e-3})):
-            flags = FINE_TUNING | start | {"patches_per_scan": 32 if bundle == HEAD else 8}
+            flags = FINE_TUNING | start | {"patches_per_scan": 64 if bundle == HEAD else 8}
             run_config(
                 root, "train.json", ["small"], dataset_dir=folder / "five", ckpt_dir=folder / f"{name}_model", **flags
             )

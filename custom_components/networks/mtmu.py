@@ -1,6 +1,7 @@
 """MTMU, from "MTMU: Multi-domain Transformation based Mamba-UNet designed for unruptured intracranial aneurysm
 segmentation"."""
 
+import math
 from itertools import pairwise
 
 import torch
@@ -11,6 +12,8 @@ from .blocks import ConvBlock, ResidualBlock, UpBlock, class_head
 from .mf_block import MFBlock
 
 STEM_LEVELS = 2  # convolution alone at full and half resolution, where there are too many tokens for a scan
+# Telling a sac from a bend takes depth at the scale of a few millimetres, which a scan over tokens does not give.
+LOCAL_CONVOLUTIONS = {1: (1,), 2: (1, 1)}
 
 
 class FTConnection(nn.Module):
@@ -28,7 +31,7 @@ class MTMU(nn.Module):
     """A U-Net of five levels from (B, in_channels, X, Y, Z) to logits (B, out_channels, X, Y, Z), for any size.
 
     Args:
-        width: the levels have max(8, width / 2), then 2, 4, 8 and 16 times ``width`` channels.
+        width: 16 gives levels of 8, 24, 48, 96 and 192 channels.
         use_mamba: MF blocks at the three deepest levels; residual convolutions otherwise.
         use_flips: four views in each MF block; one plain Mamba pass otherwise.
         use_ft: the FT connection on the two deepest skips.
@@ -49,17 +52,21 @@ class MTMU(nn.Module):
         ft_axes: str = "space",
     ) -> None:
         super().__init__()
-        channels = [max(8, width // 2), 2 * width, 4 * width, 8 * width, 16 * width]
+        base = 8 * math.ceil(1.5 * width / 8)  # multiples of 8 fill the processor's vectors
+        channels = [max(8, width // 2), base, 2 * base, 4 * base, 8 * base]
         self.encoder = nn.ModuleList([ConvBlock(in_channels, channels[0])])
         self.skips = nn.ModuleList()
         self.decoder = nn.ModuleList()
         for level, (fine, coarse) in enumerate(pairwise(channels), start=1):
             layers: list[nn.Module] = [ConvBlock(fine, coarse, stride=2)]
+            if level in LOCAL_CONVOLUTIONS:
+                layers.append(ResidualBlock(coarse, LOCAL_CONVOLUTIONS[level]))
             if level >= STEM_LEVELS:
                 layers.append(MFBlock(coarse, use_flips=use_flips) if use_mamba else ResidualBlock(coarse))
             self.encoder.append(nn.Sequential(*layers))
             self.skips.append(FTConnection(ft_sigma, ft_axes) if use_ft and level > STEM_LEVELS else nn.Identity())
-            self.decoder.insert(0, UpBlock(coarse, fine, ConvBlock(fine, fine)))
+            refine = ResidualBlock(fine, (1, 1)) if level == STEM_LEVELS + 1 else ConvBlock(fine, fine)
+            self.decoder.insert(0, UpBlock(coarse, fine, refine))
         self.head = class_head(channels[0], out_channels)
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
 from ..io import Volume
 from ..recipe import Recipe
 from ..transforms import normalise
-from ..transforms.resample import AIR_HU, Grid, crop, resample_label, resample_scan
+from ..transforms.resample import AIR_HU, most_probable
 from .cache import CachedCase
 from .ranks import rank, world_size
 
@@ -101,11 +102,17 @@ def _turned(
     scan: Volume, label: Volume, start: np.ndarray, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The patch, rotated about its middle in world space, so that unequal spacings do not shear it."""
-    patch = Grid.of(scan).part(tuple(slice(a, a + n) for a, n in zip(start, recipe.patch_size, strict=True)))
-    middle = patch.corners().mean(0)
-    turn = np.eye(4)
-    turn[:3, :3] = Rotation.from_rotvec(rng.uniform(-1, 1, 3) * recipe.rotation_degrees, degrees=True).as_matrix()
-    turn[:3, 3] = middle - turn[:3, :3] @ middle
-    grid = Grid(patch.shape, turn @ patch.affine)
-    box = Grid.of(scan).box_around(grid)
-    return resample_scan(crop(scan, box), grid).array, resample_label(crop(label, box), grid).array
+    turn = Rotation.from_rotvec(rng.uniform(-1, 1, 3) * recipe.rotation_degrees, degrees=True).as_matrix()
+    matrix = np.linalg.solve(scan.affine[:3, :3], turn @ scan.affine[:3, :3])  # from the patch's index to the scan's
+    half = (np.array(recipe.patch_size) - 1) / 2
+    middle, reach = start + half, np.abs(matrix) @ half + 1
+    low = np.maximum(middle - reach, 0).astype(int)
+    box = tuple(map(slice, low, (middle + reach + 1).astype(int)))
+
+    def sample(array: np.ndarray, outside: float) -> np.ndarray:
+        offset = middle - low - matrix @ half
+        return ndimage.affine_transform(array, matrix, offset, recipe.patch_size, np.float32, order=1, cval=outside)
+
+    classes = np.array(label.array[box])
+    maps = [sample((classes == value).view(np.uint8), 0) for value in range(1, classes.max() + 1)]
+    return sample(scan.array[box], AIR_HU), most_probable(np.reshape(maps, (-1, *recipe.patch_size)))

@@ -1,5 +1,6 @@
 """The loop over a cohort: one bad case costs only itself, and a rerun does only what has changed."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -32,12 +33,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Cohort:
-    """``outputs`` are the patterns of the files that this kind of run writes for a case, and so may replace."""
+    """``outputs`` are the patterns of the files that this kind of run writes for a case, and so may replace.
+
+    Those in ``guarded`` may be a person's work, and are replaced only if they are still as a run left them.
+    """
 
     kind: str
     output_dir: Path
     outputs: Sequence[str]
     overwrite: bool = False
+    guarded: Sequence[str] = ()
 
     def run(self, jobs: Sequence[Job]) -> list[Status]:
         return shared_map(self._attempt, jobs, self.kind.capitalize())
@@ -49,19 +54,19 @@ class Cohort:
         replaceable = False
         try:
             earlier = read_json(stamp) if stamp.is_file() else {}
-            replaceable = self.overwrite or not _is_of_another_input(earlier, job.source)
+            obstacle = None if self.overwrite else self._obstacle(folder, earlier, job.source)
+            replaceable = obstacle is None
             key = digest_of(FORMAT_VERSION, __version__, job.key())
             if not self.overwrite and earlier.get("key") == key and _is_intact(folder, earlier):
                 return {"case": name, "status": "done", "error": None, "reused": True, **earlier["facts"]}
             if not replaceable:
-                raise UserError(
-                    f"{folder} holds the result of another input, {earlier['input']}. "
-                    "Choose another --output_dir, or add --overwrite true."
-                )
+                raise UserError(f"{folder} holds {obstacle}. Choose another --output_dir, or add --overwrite true.")
             self._clear(folder, stamp)
+            begun = {"input": str(job.source.path.resolve())}
+            write_json(stamp, begun)  # so that what a kill leaves behind is known to be ours
             facts = job.work(folder)
             files = [path.name for path in self._files(folder)]
-            write_json(stamp, {"key": key, "input": str(job.source.path.resolve()), "files": files, "facts": facts})
+            write_json(stamp, begun | {"key": key, "files": files, "guarded": self._digests(folder), "facts": facts})
             seconds = round(time.perf_counter() - started, 2)
             return {"case": name, "status": "done", "error": None, "reused": False, "seconds": seconds, **facts}
         except Exception as error:  # even a fault of ours must not cost the rest of the cohort
@@ -72,6 +77,19 @@ class Cohort:
             logger.exception("Unexpected error in %s", name)
             return {"case": name, "status": "failed", "error": f"{job.source.path}: {type(error).__name__}: {error}"}
 
+    def _obstacle(self, folder: Path, stamp: dict[str, Any], source: Source) -> str | None:
+        # Two folders may each hold a ct.nii.gz. A file that has merely moved is not another.
+        if stamp and Path(stamp["input"]) != source.path.resolve() and Path(stamp["input"]).exists():
+            return f"the result of another input, {stamp['input']}"
+        if stamp and "key" not in stamp:
+            return None
+        changed = [name for name, now in self._digests(folder).items() if stamp.get("guarded", {}).get(name) != now]
+        return f"a {changed[0]} that was edited or put there by someone else" if changed else None
+
+    def _digests(self, folder: Path) -> dict[str, str]:
+        paths = (folder / name for name in self.guarded)
+        return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
     def _files(self, folder: Path) -> list[Path]:
         return [path for pattern in self.outputs for path in folder.glob(pattern)]
 
@@ -79,6 +97,8 @@ class Cohort:
         if folder.is_dir():
             for path in (stamp, *self._files(folder), *folder.glob(f"{PARTIAL_PREFIX}*")):
                 path.unlink(missing_ok=True)
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
     def record(self, statuses: Sequence[Status], **details: Any) -> None:
         """Write ``run.json``. One that another kind of run left in this folder is kept as ``<kind>_run.json``."""
@@ -90,17 +110,12 @@ class Cohort:
 
 
 def _stamp(kind: str, folder: Path) -> Path:
-    """Written last, so it stands for a complete case."""
+    """It has a key only once the case is complete."""
     return folder / f".{kind}.json"
 
 
 def stored_facts(kind: str, folder: Path) -> dict[str, Any]:
-    return read_json(_stamp(kind, folder))["facts"] if _stamp(kind, folder).is_file() else {}
-
-
-def _is_of_another_input(stamp: dict[str, Any], source: Source) -> bool:
-    """Two folders may each hold a ``ct.nii.gz``. A file that has merely moved is not another."""
-    return "input" in stamp and Path(stamp["input"]) != source.path.resolve() and Path(stamp["input"]).exists()
+    return read_json(_stamp(kind, folder)).get("facts", {}) if _stamp(kind, folder).is_file() else {}
 
 
 def _is_intact(folder: Path, stamp: dict[str, Any]) -> bool:

@@ -9,17 +9,19 @@ from typing import Any
 from torch import nn
 
 from ..errors import UserError
-from ..io import LabelledCase, Source, content_digest, find_masks, source_of
+from ..io import LabelledCase, Source, Volume, content_digest, find_masks, source_of
 from ..networks.cost import count_multiply_adds, count_parameters
 from ..reports.evaluation import write_evaluation
 from ..reports.surface_errors import SURFACES, write_surface_errors
+from ..tasks import AORTA
 from ..training import ranks
 from ..training.card import SPLITS, Card
 from .cohort import Cohort, Job, conclude
 from .dataset import Inputs
+from .findings import measure
 from .inference import MASK, Inference, origin_of
 from .measurement import pair_by_name
-from .scoring import score_case
+from .scoring import aorta_measures, score_case
 
 logger = logging.getLogger(__name__)
 
@@ -72,11 +74,18 @@ def evaluate(
             if case.name in failures:
                 raise UserError(failures[case.name])
             inputs = dataset.digest(case.image, case.label), predictions.digest(masks[case.name])
-            return [*inputs, z_range_mm, inference.report, origin_of(masks[case.name])]
+            return [*inputs, z_range_mm, inference.report, inference.measures, origin_of(masks[case.name])]
 
         def work(case: LabelledCase, folder: Path) -> dict[str, Any]:
-            picture = folder / SURFACES if inference.report else None
-            return _score(dataset, predictions, case, masks[case.name], z_range_mm, picture)
+            scan, true, predicted = _read(dataset, predictions, case, masks[case.name])
+            record = score_case(dataset.bundle, predicted, true, scan, measures=inference.measures)
+            record |= origin_of(masks[case.name]) | {"label_sha256": content_digest(true), "pictured": False}
+            if inference.measures:
+                ours, theirs = (measure(dataset.bundle, mask, None, z_range_mm) for mask in (predicted, true))
+                record["measures"] += aorta_measures(ours, theirs) if dataset.bundle == AORTA else []
+                if inference.report:
+                    record["pictured"] = write_surface_errors(folder / SURFACES, ours.surfaces, theirs.surfaces)
+            return record
 
         cohort = Cohort("evaluation", output, (SURFACES,), inference.overwrite)
         statuses = cohort.run([Job(case.image, partial(key, case), partial(work, case)) for case in cases])
@@ -98,23 +107,14 @@ def describe_model(card: Card, networks: nn.ModuleList) -> dict[str, Any]:
     }
 
 
-def _score(
-    dataset: Inputs,
-    predictions: Inputs,
-    case: LabelledCase,
-    mask: Source,
-    z_range_mm: Sequence[float] | None,
-    picture: Path | None,
-) -> dict[str, Any]:
+def _read(dataset: Inputs, predictions: Inputs, case: LabelledCase, mask: Source) -> tuple[Volume, Volume, Volume]:
+    """The scan, and its label and prediction on its grid."""
     scan = dataset.scan(case.image)
     true = dataset.mask(case.label, like=scan)
     try:
-        predicted = predictions.mask(mask, like=scan)
+        return scan, true, predictions.mask(mask, like=scan)
     except UserError as error:
         raise UserError(str(error).replace("--label_map", "--prediction_label_map")) from error
-    record, of_prediction, of_label = score_case(dataset.bundle, predicted, true, scan, z_range_mm)
-    pictured = picture is not None and write_surface_errors(picture, of_prediction.surfaces, of_label.surfaces)
-    return record | origin_of(mask) | {"label_sha256": content_digest(true), "pictured": pictured}
 
 
 def _stated_split(cases: list[LabelledCase], split: str | None) -> list[LabelledCase]:

@@ -1,6 +1,7 @@
 """Segmenting and measuring a cohort of scans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +30,7 @@ class Inference:
     """The ``evaluator`` of the inference config.
 
     Args:
+        postprocessing: without a ``MeasureMaskd``, only masks are written.
         report: write each case's page and surfaces. Without, only its mask and ``measurements.json``.
     """
 
@@ -56,6 +58,10 @@ class Inference:
     def output_dir(self) -> Path:
         return required_path(self._output_dir, "output_dir", "a folder for the results")
 
+    @property
+    def measures(self) -> bool:
+        return any(isinstance(step, MeasureMaskd) for step in self.postprocessing.transforms)
+
     def run(self) -> None:
         network = self.model.load()
         sources = self.dataset.scans(exclude=self.output_dir)
@@ -73,7 +79,8 @@ class Inference:
             repr({k: v for k, v in vars(step).items() if _is_plain(v)}) + type(step).__name__ for step in steps
         ]
         settings = [card.weights_sha256, card.recipe.as_json(), step_settings, self.report, self.dicom_seg]
-        cohort = Cohort("inference", self.output_dir, (MASK, REGRIDDED_SCAN, DICOM_SEG, *MEASURE_FILES), self.overwrite)
+        images = (MASK, REGRIDDED_SCAN, DICOM_SEG)
+        cohort = Cohort("inference", self.output_dir, (*images, *MEASURE_FILES), self.overwrite, guarded=images)
         statuses = cohort.run(
             [
                 Job(source, partial(self._key, source, settings), partial(self._one, source, network))
@@ -84,7 +91,8 @@ class Inference:
             cohort.record(
                 statuses, weights_sha256=card.weights_sha256, recipe=card.recipe.as_json(), warnings=card.warnings
             )
-            write_cohort(self.output_dir, card.recipe.bundle, statuses)
+            if self.measures:
+                write_cohort(self.output_dir, card.recipe.bundle, statuses)
         return statuses
 
     def _key(self, source: Source, settings: list[Any]) -> list[Any]:
@@ -93,19 +101,22 @@ class Inference:
     def _one(self, source: Source, network: nn.Module, folder: Path) -> dict[str, Any]:
         steps = self.preprocessing.transforms, self.inferer, network, self.postprocessing.transforms
         data = run_steps({"source": source}, *steps)
-        result: CaseResult = data["case_result"]
-        write_volume(folder / MASK, result.mask)
+        card, mask = self.model.card, replace(data["mask"], array=data["pred"][0].numpy())
+        write_volume(folder / MASK, mask)
         if data["scan"].regridded:
             write_volume(folder / REGRIDDED_SCAN, data["scan"])
         if self.dicom_seg and source.is_dicom:
-            algorithm = self.model.card.recipe.network_name
-            write_dicom_seg(folder / DICOM_SEG, result.mask, source, labels=self.dataset.labels, algorithm=algorithm)
+            algorithm = card.recipe.network_name
+            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=self.dataset.labels, algorithm=algorithm)
+        facts = {"model": card.describe(), "warnings": card.warnings, "inference_seconds": data["inference_seconds"]}
+        if not self.measures:
+            return facts
+        result: CaseResult = data["case_result"]
         if self.report:
             write_case(folder, result)
         else:
             write_json(folder / "measurements.json", result.as_json())
-        facts = {"finding": result.finding, "warnings": result.warnings, "model": result.model}
-        return facts | {"inference_seconds": data["inference_seconds"]}
+        return facts | {"finding": result.finding, "warnings": result.warnings}
 
 
 def origin_of(mask: Source) -> dict[str, Any]:

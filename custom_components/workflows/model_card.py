@@ -35,7 +35,8 @@ def with_performance(readme: str, card: Card, evaluation: dict[str, Any] | None)
         "",
         f"This is {card.describe()['Model']}, from epoch {card.scores['epoch']} of {recipe.epochs}.",
         f"It works at {spacing}, and was trained on {card.provenance.describe()}.",
-        f"Its settings are in `models/recipe.json`, and override the defaults above. {' '.join(card.warnings)}".rstrip(),
+        "Its settings are in `models/recipe.json`, and override the defaults above.",
+        *card.warnings,
         "",
     ]
     if scores:

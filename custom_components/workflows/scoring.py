@@ -32,10 +32,8 @@ OUTCOMES = {
 }
 
 
-def score_case(
-    bundle: str, predicted: Volume, true: Volume, scan: Volume, z_range_mm: Sequence[float] | None = None
-) -> tuple[dict[str, Any], Morphometry, Morphometry]:
-    """The case's record, and the morphometry of the prediction and of the label."""
+def score_case(bundle: str, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
+    """Each label's scores; for a head also its lesions and, with ``measures``, those of each pair that matches."""
     labels = {}
     for value, name in LABELS[bundle].items():
         ours, theirs = predicted.array == value, true.array == value
@@ -43,25 +41,22 @@ def score_case(
             **score_masks(ours, theirs, true.affine),
             "outcome": OUTCOMES[bool(ours.any()), bool(theirs.any())],
         }
-    record: dict[str, Any] = {"labels": labels}
-    # A lesion's neck is measured with its partner, below; here only the surfaces are needed.
-    of_prediction, of_label = (measure(bundle, mask, None, z_range_mm) for mask in (predicted, true))
-    if bundle == HEAD:
-        record |= _lesions(predicted, true, scan)
-    else:
-        record["measures"] = [
-            row
-            for structure, keys in AORTA_MEASURES.items()
-            for row in _rows(structure, keys, of_label.values[structure], of_prediction.values[structure])
-        ]
-    return record, of_prediction, of_label
+    return {"labels": labels, "measures": []} | (_lesions(predicted, true, scan, measures) if bundle == HEAD else {})
+
+
+def aorta_measures(predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
+    return [
+        row
+        for structure, keys in AORTA_MEASURES.items()
+        for row in _rows(structure, keys, true.values[structure], predicted.values[structure])
+    ]
 
 
 def _rows(structure: str, keys: Sequence[str], true: dict[str, Any], predicted: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"structure": structure, "measure": key, "true": true[key], "predicted": predicted[key]} for key in keys]
 
 
-def _lesions(predicted: Volume, true: Volume, scan: Volume) -> dict[str, Any]:
+def _lesions(predicted: Volume, true: Volume, scan: Volume, paired: bool) -> dict[str, Any]:
     margin = np.ceil(ARTERY_MARGIN_MM / true.spacing)
     box = bounding_box(predicted.array | true.array, margin)
     if box is None:
@@ -71,13 +66,13 @@ def _lesions(predicted: Volume, true: Volume, scan: Volume) -> dict[str, Any]:
 
     def measured(pieces: np.ndarray, number: int) -> dict[str, Any]:
         alone = Volume((pieces == number).view(np.uint8), true.affine)
-        return measure(HEAD, alone, scan).values["lesions"][0]
+        return measure(HEAD, alone, scan if paired else None).values["lesions"][0]
 
     lesions, measures = [], []
     for number, partners in matches.partners.items():
         truth = measured(matches.true_pieces, number)
         diameter = truth["max_diameter_mm"] or float(true.spacing.max())  # too small to measure is one voxel
         lesions.append({"found": bool(partners), "volume_mm3": truth["volume_mm3"], "max_diameter_mm": diameter})
-        if partners:
+        if partners and paired:
             measures += _rows("lesion", LESION_MEASURES, truth, measured(matches.predicted_pieces, partners[0]))
     return {"lesions": lesions, "false_positives": matches.false_positives, "measures": measures}

@@ -112,11 +112,22 @@ def test_another_patients_scan_of_the_same_name_does_not_replace_a_result(traine
     assert infer(other, model, out, overwrite=True) == [False]
 
 
+@pytest.mark.parametrize("after_a_run", [True, False])
+def test_mask_that_a_person_made_or_edited_is_not_replaced(trained, scans, tmp_path, after_a_run):
+    if after_a_run:
+        infer(scans, trained(HEAD)[1], tmp_path / "out")
+    _, label, affine = toy_scan(HEAD)
+    mask = write_nifti(tmp_path / "out" / "one" / "mask.nii.gz", label, affine)
+    with pytest.raises(UserError, match="that was edited"):
+        infer(scans, trained(HEAD)[1], tmp_path / "out", overlap=0.5)
+    assert np.array_equal(voxels(mask), label)
+
+
 def test_failed_write_leaves_no_half_result(trained, scans, tmp_path):
     words = command(HEAD, "inference", dataset_dir=scans, ckpt_dir=trained(HEAD)[1], output_dir="out")
     message = refusal(words, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
     assert "Could not write out/one/report.html" in message
-    assert not list((tmp_path / "out" / "one").iterdir())
+    assert not (tmp_path / "out" / "one").exists()
 
 
 @pytest.mark.parametrize(
