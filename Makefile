@@ -46,17 +46,20 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
+# The bundle, its overlay, and the model's folder.
+train_starter = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$(1)/data --ckpt_dir runs/starter/$(1)/$(3) \
+	--config_file "['bundles/$(1)/configs/train.json','bundles/$(1)/configs/small.json','bundles/$(1)/configs/$(2).json']"
+
 # make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
 starter: $(ENV)
 	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 110 --seed 100
 	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 30 --seed 101 --backgrounds "$${ABDOMEN:?}"
 	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 180 --seed 100
 	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 40 --seed 101 --backgrounds "$${HEAD:?}"
-	set -e; for b in $(BUNDLES); do \
-	  $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$$b/data --ckpt_dir runs/starter/$$b/models \
-	    --config_file "['bundles/$$b/configs/train.json','bundles/$$b/configs/small.json','bundles/$$b/configs/starter.json']"; \
-	  cp runs/starter/$$b/models/model.pt runs/starter/$$b/models/recipe.json bundles/$$b/starter/; \
-	done
+	$(call train_starter,aaa_cacunet,starter,models)
+	$(call train_starter,uia_mtmu,starter_first,first)
+	$(call train_starter,uia_mtmu,starter,models) --pretrained runs/starter/uia_mtmu/first
+	set -e; for b in $(BUNDLES); do cp runs/starter/$$b/models/model.pt runs/starter/$$b/models/recipe.json bundles/$$b/starter/; done
 
 starter-scores: $(ENV)
 	$(BIN)/python -m benchmarks.starter_scores

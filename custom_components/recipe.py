@@ -6,7 +6,7 @@ from typing import Any
 
 from .errors import UserError
 from .rules import BOOLEAN, RANGE, Rule, number, one_of, optional, several, whole
-from .tasks import LABELS
+from .tasks import HEAD, LABELS
 
 NETWORKS = ("MTMU", "CACUNet", "UNet", "SegResNet", "AttentionUnet", "DynUNet", "UNETR", "SwinUNETR")
 ARCHITECTURE = ("network_name", "width", "network_args")  # the weights fit no other values of these
@@ -62,6 +62,7 @@ class Recipe:
 
     class_weights: tuple[float, ...] = _setting(several(None, number(0)), (1,))
     batch_dice: bool = _setting(BOOLEAN)
+    patch_dice_weight: float = _setting(number(0), 0)
     cross_entropy_weight: float = _setting(number(0))
     coarse_weight: float = _setting(number(0), 0)
     coarse_decay: float = _setting(FRACTION, 1)
@@ -79,6 +80,8 @@ class Recipe:
             raise UserError(f"class_weights needs a weight for each of {', '.join(self.labels.values())}, not all 0.")
         if self.foreground_fraction + self.distractor_fraction > 1 + 1e-9:
             raise UserError("foreground_fraction and distractor_fraction must not add up to more than 1.")
+        if self.chamfer_weight and self.bundle != HEAD:
+            raise UserError(f"chamfer_weight must be 0, as the geometry constraint is for {HEAD} alone.")
         if not self.split_ratios[0]:
             raise UserError("split_ratios must leave a share for training: its first value is 0.")
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..recipe import Recipe
-from .windows import device_of, fitted, pad_to, slide
+from .windows import blending_weights, device_of, fitted, pad_to, slide, spread
 
 MARGIN = 8  # voxels of context around what stage 1 found, and the least that a box grows by
 Plane = np.ndarray  # [[x0, y0], [x1, y1]] in voxels; the starts are even, as stage 1 has half the resolution
@@ -21,8 +21,8 @@ def cascade_on_boxes(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
     image, inside = pad_to(image, [*box_size, depth])
     prior = _first_stage(image, network, recipe)
     found = (prior[0, 0] < 0.5).cpu().numpy()
-    slabs = _slabs(image.shape[4], depth, recipe.overlap)
-    weights = _blending_weights(slabs, image.shape[4]).to(image.device)
+    slabs = spread(image.shape[4], depth, recipe.overlap)
+    weights = blending_weights(slabs).to(image.device)
     result = image.new_zeros(1, len(recipe.labels), *image.shape[2:], dtype=torch.float16)
 
     waiting = {n: 2 * _extent(found[..., slab].any(2)) for n, slab in enumerate(slabs) if found[..., slab].any()}
@@ -80,18 +80,3 @@ def _box_around(extent: Plane, smallest: tuple[int, ...], limit: np.ndarray) -> 
     size = np.minimum(np.maximum(extent[1] - extent[0] + 2 * MARGIN, smallest), limit)
     start = np.clip((extent.sum(0) - size) // 2, 0, limit - size)
     return np.array([start // 2 * 2, start + size])
-
-
-def _slabs(length: int, depth: int, overlap: float) -> list[slice]:
-    count = math.ceil((length - depth) / max(1, depth * (1 - overlap))) + 1
-    return [slice(start, start + depth) for start in np.linspace(0, length - depth, count).round().astype(int)]
-
-
-def _blending_weights(slabs: list[slice], length: int) -> Tensor:
-    """For each slab, weights along z that fall towards its ends and add up to 1 over the slabs."""
-    depth = slabs[0].stop
-    bell = torch.exp(-0.5 * (torch.linspace(-0.5, 0.5, depth) / 0.2) ** 2)
-    total = torch.zeros(length)
-    for slab in slabs:
-        total[slab] += bell
-    return torch.stack([bell / total[slab] for slab in slabs])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from monai.inferers import sliding_window_inference
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from ..recipe import Recipe
 
 VOXELS_AT_ONCE = 2**19  # small windows are batched up to this; more only spills out of the CPU's cache
+BELL_WIDTH = 0.2  # of a window
+SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
 
 
@@ -24,7 +27,7 @@ def slide(
     """Blend what ``run`` gives for each window. A scan smaller than the window is padded with air."""
     batch = max(1, VOXELS_AT_ONCE // math.prod(size))
     result = sliding_window_inference(
-        image, size, batch, run, overlap, mode="gaussian", sigma_scale=0.2, sw_device=device, device=image.device
+        image, size, batch, run, overlap, mode="gaussian", sigma_scale=BELL_WIDTH, sw_device=device, device=image.device
     )
     assert isinstance(result, Tensor)
     return result
@@ -37,16 +40,57 @@ def fitted(size: Sequence[int], shape: Sequence[int]) -> list[int]:
 
 
 def blended_windows(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor:
-    """Windows of the training size. The fast strategy skips those that hold only air."""
+    """Windows of the training size, weighted towards their middles.
 
-    def run(windows: Tensor) -> Tensor:
-        result = windows.new_zeros(len(windows), len(recipe.labels), *windows.shape[2:])
-        needed = (windows.flatten(1).amax(1) > 0) | (recipe.strategy != "fast")
-        if needed.any():
-            result[needed] = network(windows[needed]).contiguous().softmax(1)[:, 1:]
-        return result
+    The fast strategy skips those that hold only air. From an overlap of a half it also screens first, with a quarter
+    of the windows, and runs the others only where it saw something. There the result is the exhaustive one.
+    """
+    size = fitted(recipe.patch_size, image.shape[2:])
+    image, inside = pad_to(image, size)
+    along = [spread(length, side, recipe.overlap) for length, side in zip(image.shape[2:], size, strict=True)]
+    windows = {place: tuple(along[axis][n] for axis, n in enumerate(place)) for place in np.ndindex(*map(len, along))}
+    weights = [blending_weights(spans).to(image.device) for spans in along]
+    result = image.new_zeros(len(recipe.labels), *image.shape[2:])
+    suspect = torch.zeros_like(result[0], dtype=torch.bool)
 
-    return slide(image, run, fitted(recipe.patch_size, image.shape[2:]), recipe.overlap, device_of(network))
+    def run(places: list[tuple[int, ...]]) -> None:
+        count = max(1, VOXELS_AT_ONCE // math.prod(size))
+        for batch in (places[first : first + count] for first in range(0, len(places), count)):
+            logits = network(
+                torch.stack([image[0, 0][windows[place]] for place in batch])[:, None].to(device_of(network))
+            )
+            for place, found in zip(batch, logits.contiguous().softmax(1)[:, 1:].to(image.device), strict=True):
+                x, y, z = (weights[axis][n] for axis, n in enumerate(place))
+                result[(slice(None), *windows[place])] += found * (x[:, None, None] * y[:, None] * z)
+                suspect[windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY
+
+    fast = recipe.strategy == "fast"
+    places = [place for place, window in windows.items() if not fast or image[0, 0][window].amax() > 0]
+    screening = {place for place in places if not fast or recipe.overlap < 0.5 or _screens(place, along)}
+    run(sorted(screening))
+    run([place for place in places if place not in screening and suspect[windows[place]].any()])
+    return result[None][inside]
+
+
+def _screens(place: tuple[int, ...], along: list[list[slice]]) -> bool:
+    """Every other window, which together cover the scan, and those centred on their corners."""
+    covering = all(n % 2 == 0 or n == len(spans) - 1 for n, spans in zip(place, along, strict=True))
+    return covering or all(n % 2 for n in place)
+
+
+def spread(length: int, size: int, overlap: float) -> list[slice]:
+    """The fewest evenly spaced spans of ``size`` that cover ``length`` with at least this overlap."""
+    count = math.ceil((length - size) / max(1, size * (1 - overlap))) + 1
+    return [slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int).tolist()]
+
+
+def blending_weights(spans: list[slice]) -> Tensor:
+    """For each span, weights that fall towards its ends and add up to 1 over the spans."""
+    bell = torch.exp(-0.5 * (torch.linspace(-0.5, 0.5, spans[0].stop) / BELL_WIDTH) ** 2)
+    total = torch.zeros(spans[-1].stop)
+    for span in spans:
+        total[span] += bell
+    return torch.stack([bell / total[span] for span in spans])
 
 
 def majority_vote(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor:

@@ -21,6 +21,7 @@ class HierarchicalDiceLoss(nn.Module):
         class_weights: one for each foreground class.
         coarse_weight: what each head but a stage's finest counts.
         batch: one Dice over the batch. Alone, a patch with no label has no gradient.
+        patch_weight: how much of each patch's own Dice to add, without which large lesions drown out small ones.
         cross_entropy_weight: how much cross-entropy to add.
     """
 
@@ -30,12 +31,14 @@ class HierarchicalDiceLoss(nn.Module):
         *,
         coarse_weight: float = 0.4,
         batch: bool = True,
+        patch_weight: float = 0.0,
         cross_entropy_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.class_weights = list(class_weights)
         self.coarse_weight = coarse_weight
         self.batch = batch
+        self.patch_weight = patch_weight
         self.cross_entropy_weight = cross_entropy_weight
 
     def forward(self, logits: Tensor | Sequence[Tensor], label: Tensor) -> Tensor:
@@ -55,11 +58,13 @@ class HierarchicalDiceLoss(nn.Module):
             truth = F.avg_pool3d(one_hot, steps, ceil_mode=True)
         log_p = logits.contiguous().log_softmax(1)
         p, y = log_p[:, 1:].exp(), truth[:, 1:]
-        axes = (0, 2, 3, 4) if self.batch else (2, 3, 4)
+        axes = (2, 3, 4)
         weights = logits.new_tensor(self.class_weights)
         overlap = ((p * y).sum(axes) * weights).sum(-1)
         total = ((p.sum(axes) + y.sum(axes)) * weights).sum(-1)
-        loss = (1 - 2 * overlap / (total + SMOOTH)).mean()
+        by_patch = (1 - 2 * overlap / (total + SMOOTH)).mean()
+        loss = 1 - 2 * overlap.sum() / (total.sum() + SMOOTH) if self.batch else by_patch
+        loss = loss + self.patch_weight * by_patch
         if self.cross_entropy_weight:
             loss = loss - self.cross_entropy_weight * (truth * log_p).sum(1).mean()
         return loss

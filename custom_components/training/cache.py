@@ -20,6 +20,7 @@ from ..transforms.resample import Grid, resample_label
 FORMAT_VERSION = 1
 CENTRES_PER_POOL = 2000
 THICK_MM = 3
+KNOT_MM = 6
 DENSEST_CONTRAST_HU = 650
 ARRAYS = ("image", "label", "centres")
 
@@ -69,6 +70,13 @@ def _thick_and_bright(image: Volume, bright: np.ndarray) -> np.ndarray:
     return ndimage.minimum_filter(bright & (image.array < DENSEST_CONTRAST_HU), size)
 
 
+def _knots(image: Volume, bright: np.ndarray) -> np.ndarray:
+    """Short thick spots: forks, tight bends and calcium, which pass for small aneurysms."""
+    cores, _ = ndimage.label(ndimage.binary_erosion(bright))
+    sizes = [max([side.stop - side.start for side in box] * image.spacing) for box in ndimage.find_objects(cores)]
+    return np.r_[False, np.less_equal(sizes, KNOT_MM)][cores]
+
+
 def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Rows of (pool, x, y, z) on which to centre patches. Pools above 0 are labelled, those below are look-alikes."""
     bright = (image.array > ENHANCED_HU) & (label == 0)
@@ -79,6 +87,7 @@ def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
         pools[-2] = vessels
         pools[-3] = vessels[hu >= np.percentile(hu, 80)] if len(hu) else vessels  # the large arteries are the brightest
         pools[-4] = np.flatnonzero(_thick_and_bright(image, bright))
+        pools[-5] = np.flatnonzero(_knots(image, bright))
         lesions, _ = ndimage.label(label, np.ones((3, 3, 3)))  # a pool each, or the large would crowd out the small
     else:
         lesions = label

@@ -81,6 +81,7 @@ class Trainer(engines.Trainer):
         self.state.epoch_length = patches.steps_per_epoch
         self.state.epoch = epochs_done
         self.state.iteration = epochs_done * patches.steps_per_epoch
+        self.earlier_steps = int(self.norms[0].num_batches_tracked or 0) if self.norms else 0  # a pretrained model's
 
     def _start_epoch(self) -> None:
         recipe, epoch = self.objective.recipe, self.state.epoch
@@ -98,7 +99,7 @@ class Trainer(engines.Trainer):
         image, *rest = (batchdata[key].to(device, non_blocking=True) for key in ("image", "label", "corner", "spacing"))
         # Batches are small, so the norms' statistics need a longer memory than torch's, once there is one to have.
         for norm in self.norms:
-            norm.momentum = max(1 / NORM_MEMORY_STEPS, 3 / (3 + self.state.iteration))
+            norm.momentum = max(1 / NORM_MEMORY_STEPS, 3 / (3 + self.earlier_steps + self.state.iteration))
         self.optimizer.zero_grad()
         with torch.autocast(device.type, enabled=self.mixed_precision):
             loss = self.inferer(image, self.step_module, *rest)

@@ -41,6 +41,7 @@ class Objective(nn.Module):
             recipe.class_weights,
             coarse_weight=recipe.coarse_weight,
             batch=recipe.batch_dice,
+            patch_weight=recipe.patch_dice_weight,
             cross_entropy_weight=recipe.cross_entropy_weight,
         )
         self.chamfer = ChamferLoss(saturation_mm=recipe.chamfer_saturation_mm)

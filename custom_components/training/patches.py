@@ -13,6 +13,7 @@ from ..io import Volume
 from ..recipe import Recipe
 from ..transforms import normalise
 from ..transforms.resample import AIR_HU, most_probable
+from ..transforms.working_grid import slices_to_repeat
 from .cache import CachedCase
 from .ranks import rank, world_size
 
@@ -44,6 +45,8 @@ class Patches(Dataset):
         recipe, case = self.recipe, self.cases[draw[2]]
         rng = np.random.default_rng([self.seed, *draw, 1])
         scan, label = case.volumes()
+        if any(repeats := slices_to_repeat(scan.array.shape[2], recipe)):
+            scan, label = (Volume(np.pad(v.array, [(0, 0), (0, 0), repeats], "edge"), v.affine) for v in (scan, label))
         start = self._start(rng, case.array("centres"), np.array(scan.array.shape))
         if recipe.rotation_degrees and rng.random() < AUGMENTED_SHARE:
             hu, classes = _turned(scan, label, start, recipe, rng)

@@ -12,6 +12,7 @@ from .resample import Box
 
 TOUCHING = np.ones((3, 3, 3), bool)
 SPECK_MM3 = 300  # smaller pieces neither are an aorta nor bridge a gap in one
+THROMBUS_SPECK_MM3 = 100
 GAP_MM = 20
 GAP_DRIFT_MM = 6  # how far the vessel may move sideways across a gap
 # A slice counts fully towards a piece's length where it is this wide: from an iliac artery to a modest sac.
@@ -43,15 +44,16 @@ def keep_aortic_tree(mask: Volume) -> np.ndarray:
         return np.zeros_like(mask.array)
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), (count + 1, count + 1))
     _, chains = connected_components(graph, directed=False)
-    return _without_films(mask.array * (chains == np.bincount(chains, lengths).argmax())[pieces])
+    return _without_films(mask.array * (chains == np.bincount(chains, lengths).argmax())[pieces], mask.voxel_mm3)
 
 
-def _without_films(tree: np.ndarray) -> np.ndarray:
-    """The blurred rim of a lumen is as dense as thrombus. A deposit must somewhere be more than one voxel thick."""
+def _without_films(tree: np.ndarray, voxel_mm3: float) -> np.ndarray:
+    """The blurred rim of a lumen is as dense as thrombus. A deposit must be more than a one-voxel film or a speck."""
     thrombus = tree == 2
     deposits, count = ndimage.label(thrombus, TOUCHING)
     is_film = np.arange(count + 1) > 0
     is_film[deposits[thrombus & ~ndimage.maximum_filter(tree == 1, 3)]] = False
+    is_film[1:] |= np.bincount(deposits[thrombus], minlength=count + 1)[1:] * voxel_mm3 < THROMBUS_SPECK_MM3
     return tree * ~is_film[deposits]
 
 

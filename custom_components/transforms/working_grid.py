@@ -30,6 +30,15 @@ def to_working_grid(scan: Volume, recipe: Recipe) -> Volume:
     return crop(scan, body_box(scan)) if recipe.crop else scan
 
 
+def slices_to_repeat(depth: int, recipe: Recipe) -> tuple[int, int]:
+    """How often to repeat the first and the last slice of an abdomen that is shorter than a patch.
+
+    Padded with air, its aorta would end in a way that a network has never seen, and be missed altogether.
+    """
+    missing = 0 if recipe.bundle == HEAD else max(0, recipe.patch_size[2] - depth)
+    return missing // 2, missing - missing // 2
+
+
 def normalise(hu: np.ndarray, window: Sequence[float]) -> torch.Tensor:
     """The window as 0 to 1, in (1, X, Y, Z). Air becomes 0, so padding with zeros pads with air."""
     image = torch.from_numpy(np.array(hu, np.float32, order="C"))

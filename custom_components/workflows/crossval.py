@@ -71,7 +71,9 @@ def crossval(
         training = {"cache_dir": output_dir / ".cache", "label_map": dataset.label_map, "train#dataset#data": sides}
         run_config(root, "train.json", overlays, **training | flags | shared, ckpt_dir=ckpt_dir)
         held_out = {"dataset#data": [case for case in sides if case.split == "test"]}
-        run_config(root, "inference.json", **held_out | shared, ckpt_dir=ckpt_dir, output_dir=predictions, report=False)
+        run_config(
+            root, "inference.json", (), **held_out | shared, ckpt_dir=ckpt_dir, output_dir=predictions, report=False
+        )
     for summary in ("run.json", "index.html", "measurements.csv"):  # they list only the last fold's cases
         (predictions / summary).unlink()
     shutil.rmtree(output_dir / ".cache", ignore_errors=True)
@@ -81,4 +83,4 @@ def crossval(
     model = describe_model(first.card, networks) | {"weights_sha256": None}
     model["description"] = {"Model": f"{first.card.recipe.network_name}, out of fold in {folds} folds"}
     scoring = {"dataset#data": cases, "run#predicted_by": model, "label_map": dataset.label_map}
-    run_config(root, "evaluate.json", **scoring | shared, prediction_dir=predictions, output_dir=output_dir)
+    run_config(root, "evaluate.json", (), **scoring | shared, prediction_dir=predictions, output_dir=output_dir)

@@ -8,9 +8,9 @@ from ..tasks import LABELS
 from .bundles import BUNDLES, run_config
 from .simulate import simulate
 
-TRAINING_SCANS, TEST_SCANS = 8, 6
+TRAINING_SCANS, TEST_SCANS = 8, 10
 TRAINING_SEED, TEST_SEED = 1, 2
-FINE_TUNING: dict[str, Any] = {"epochs": 4, "learning_rate": 1e-4, "val_interval": 4}
+FINE_TUNING: dict[str, Any] = {"epochs": 6, "learning_rate": 1e-4, "val_interval": 6}
 
 logger = logging.getLogger(__name__)
 

@@ -8,20 +8,11 @@ import numpy as np
 from ..io import Volume
 from ..metrics import match_lesions, score_masks
 from ..morphometry import Morphometry
+from ..reports.cohort import AORTA_KEYS
 from ..tasks import HEAD, LABELS
 from ..transforms.resample import bounding_box, crop
 from .findings import measure
 
-TUBE_MEASURES = (
-    *("volume_mm3", "surface_mm2", "length_mm", "tortuosity"),
-    *("max_radius_mm", "mean_radius_mm", "max_diameter_mm", "undulation_index"),
-)
-AORTA_MEASURES = {
-    "lumen": TUBE_MEASURES,
-    "aneurysm": TUBE_MEASURES,
-    "thrombus": ("volume_mm3", "fraction", "max_thickness_mm"),
-    "sac": ("volume_mm3", "thrombus_volume_mm3", "length_mm"),
-}
 LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")
 ARTERY_MARGIN_MM = 25  # of scan around the lesions, in which to find their parent arteries
 OUTCOMES = {
@@ -47,7 +38,7 @@ def score_case(bundle: str, predicted: Volume, true: Volume, scan: Volume, *, me
 def aorta_measures(predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
     return [
         row
-        for structure, keys in AORTA_MEASURES.items()
+        for structure, keys in AORTA_KEYS.items()
         for row in _rows(structure, keys, true.values[structure], predicted.values[structure])
     ]
 

@@ -75,3 +75,33 @@ def test_nothing_runs_after_a_first_stage_that_finds_nothing():
     network = cascade(first_level=2)
     assert not predict(torch.ones(1, 1, 30, 13, 7), network, small()).any()
     assert not network.stage2.seen
+
+
+def test_short_abdomen_is_extended_by_its_end_slices():
+    network, image = cascade(), torch.zeros(1, 1, 30, 30, 5)
+    image[..., 8:14, 8:14, :] = 1
+    shown = []
+    network.stage2.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0][0, 0].amax((0, 1))))
+    torch.testing.assert_close(predict(image, network, small())[:, :1].float(), image, atol=2e-3, rtol=0)
+    assert shown[0].tolist() == [1] * 16
+
+
+def test_screening_runs_few_windows_and_gives_the_exhaustive_result_at_a_lesion():
+    class Blurred(Threshold):
+        """Its answer depends on where the window's edges fall."""
+
+        def forward(self, x):
+            return (
+                super().forward(x) * torch.linspace(0.02, 0.1, x.shape[2])[:, None, None]
+                - 3 * (x < 0.5) * torch.tensor([0, 1])[:, None, None, None]
+            )
+
+    image = torch.full((1, 1, 96, 90, 83), 0.1)
+    image[..., 30:35, 45:50, 14:18] = 1
+    networks = {strategy: Blurred(2) for strategy in ("fast", "exhaustive")}
+    fast, exhaustive = (
+        predict(image, net, recipe_of(HEAD, patch_size=(16,) * 3, strategy=name)) for name, net in networks.items()
+    )
+    torch.testing.assert_close(fast[image == 1], exhaustive[image == 1])
+    assert torch.equal(fast > 0.5, exhaustive > 0.5)
+    assert len(networks["fast"].seen) < 0.35 * len(networks["exhaustive"].seen)

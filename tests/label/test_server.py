@@ -74,7 +74,7 @@ class Server:
     def train(self, bundle, **request):
         self.call(f"/train/{bundle}", request)
         self.wait_until(lambda: json.load(self.call("/train/"))["status"] not in ("SUBMITTED", "RUNNING"))
-        status = json.load(self.call("/train/?all=true"))
+        status = json.load(self.call("/train/?all=true"))[-1]
         assert status["status"] == "DONE", "\n".join(status["details"][-40:])
         return "\n".join(status["details"])
 

@@ -43,3 +43,9 @@ def test_patch_with_no_label_teaches_only_through_the_batch(batch):
     logits = LOGITS.repeat(2, 1, 1, 1, 1).requires_grad_()
     HierarchicalDiceLoss(batch=batch)(logits, torch.cat([LABEL, 0 * LABEL])).backward()
     assert (logits.grad[1].abs().sum() > 1e-4) == batch
+
+
+def test_patch_term_is_the_mean_of_each_patchs_own_dice():
+    logits, label = LOGITS.repeat(2, 1, 1, 1, 1), torch.cat([LABEL, 0 * LABEL])
+    added = HierarchicalDiceLoss(patch_weight=2)(logits, label) - HierarchicalDiceLoss()(logits, label)
+    assert added.item() == pytest.approx(2 * (WORKED + 1) / 2, abs=1e-5)
