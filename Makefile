@@ -2,7 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 LABEL_ENV := .venv-label/.installed
-BUNDLES := uia_mtmu aaa_cacunet
 PORT ?= 8000
 APP ?= runs/label
 
@@ -46,9 +45,9 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# The bundle, its overlay, and the model's folder.
-train_starter = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$(1)/data --ckpt_dir runs/starter/$(1)/$(3) \
-	--config_file "['bundles/$(1)/configs/train.json','bundles/$(1)/configs/small.json','bundles/$(1)/configs/$(2).json']"
+# Takes the bundle and the stage.
+train_starter = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$(1)/data --ckpt_dir runs/starter/$(1)/$(2) \
+	--config_file "['bundles/$(1)/configs/train.json','bundles/$(1)/configs/small.json','bundles/$(1)/configs/starter/$(2).json']"
 
 # make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
 starter: $(ENV)
@@ -56,10 +55,13 @@ starter: $(ENV)
 	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 30 --seed 101 --backgrounds "$${ABDOMEN:?}"
 	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 180 --seed 100
 	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 40 --seed 101 --backgrounds "$${HEAD:?}"
-	$(call train_starter,aaa_cacunet,starter,models)
-	$(call train_starter,uia_mtmu,starter_first,first)
-	$(call train_starter,uia_mtmu,starter,models) --pretrained runs/starter/uia_mtmu/first
-	set -e; for b in $(BUNDLES); do cp runs/starter/$$b/models/model.pt runs/starter/$$b/models/recipe.json bundles/$$b/starter/; done
+	$(call train_starter,aaa_cacunet,stage_1)
+	cp runs/starter/aaa_cacunet/stage_1/model.pt runs/starter/aaa_cacunet/stage_1/recipe.json bundles/aaa_cacunet/starter/
+	$(call train_starter,uia_mtmu,stage_1)
+	$(call train_starter,uia_mtmu,stage_2) --pretrained runs/starter/uia_mtmu/stage_1
+	$(call train_starter,uia_mtmu,stage_3) --pretrained runs/starter/uia_mtmu/stage_2
+	$(call train_starter,uia_mtmu,stage_4) --pretrained runs/starter/uia_mtmu/stage_3
+	cp runs/starter/uia_mtmu/stage_4/model.pt runs/starter/uia_mtmu/stage_4/recipe.json bundles/uia_mtmu/starter/
 
 starter-scores: $(ENV)
 	$(BIN)/python -m benchmarks.starter_scores

@@ -19,7 +19,7 @@ RUNS = {
 }
 # No validation, so that every run is scored at the same step.
 TRAINING = {"epochs": 10, "decay_epochs": 3, "lr_decay": 0.6, "split_ratios": [1, 0, 0]}
-PATCHES_PER_SCAN = {"uia_mtmu": 32, "aaa_cacunet": 2}
+PATCHES_PER_SCAN = {"uia_mtmu": 24, "aaa_cacunet": 2}
 
 
 def experiment(bundle: str) -> None:

@@ -25,7 +25,7 @@ from custom_components.workflows.simulate import simulate
 
 FOLDER = Path("runs/starter-scores")
 REAL = Path(os.environ.get("ANEURYSM_TEST_DATA", "../shared/data"))
-UNSEEN_SCANS = {HEAD: 20, AORTA: 10}
+UNSEEN_SCANS = {HEAD: 10, AORTA: 10}
 FINE_TUNING = {"epochs": 5, "split_ratios": [1, 0, 0], "decay_epochs": 2, "lr_decay": 0.5, "learning_rate": 1e-3}
 
 

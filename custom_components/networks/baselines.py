@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from monai.networks import nets
 from torch import Tensor, nn
 
-from .blocks import crop_like
+from .blocks import crop_like, favour_background
 
 
 class Padded(nn.Module):
@@ -56,6 +56,13 @@ def _unetr(classes: int, width: int, patch: Sequence[int]) -> nn.Module:
 def _swin_unetr(classes: int, width: int, patch: Sequence[int]) -> nn.Module:
     # Its deepest instance norm needs more than one voxel, so one side is at least 64.
     return Padded(nets.SwinUNETR(1, classes, feature_size=12 * math.ceil(width / 8)), 32, (32, 32, 64))
+
+
+def build_baseline(name: str, classes: int, width: int, patch: Sequence[int]) -> nn.Module:
+    """With the same start as ours, or a short run would compare initialisations and not networks."""
+    network = BASELINES[name](classes, width, patch)
+    favour_background([m for m in network.modules() if isinstance(m, nn.Conv3d) and m.out_channels == classes][-1])
+    return network
 
 
 BASELINES: dict[str, Callable[[int, int, Sequence[int]], nn.Module]] = {

@@ -73,8 +73,11 @@ def crop_like(x: Tensor, reference: Tensor) -> Tensor:
 
 
 def class_head(in_channels: int, classes: int) -> nn.Module:
-    """A 1³ convolution that starts out predicting background, as nearly all voxels are."""
-    head = Conv3d(in_channels, classes, 1)
+    return favour_background(Conv3d(in_channels, classes, 1))
+
+
+def favour_background(head: nn.Conv3d) -> nn.Module:
+    """Make a network's last convolution start out predicting background, as nearly all voxels are."""
     assert head.bias is not None
     with torch.no_grad():
         head.bias.zero_()

@@ -8,7 +8,7 @@ from ..errors import UserError
 from ..recipe import Recipe
 from ..rules import BOOLEAN, number, one_of, suggestion
 from ..transforms.high_pass import AXES
-from .baselines import BASELINES
+from .baselines import build_baseline
 from .cacunet import CACUNet
 from .mtmu import MTMU
 
@@ -27,7 +27,7 @@ def build_network(recipe: Recipe) -> nn.Module:
         RULES.get(key, BOOLEAN).check(key, value)
     if name in OURS:
         return OURS[name](1, classes, width=recipe.width, **recipe.network_args)
-    return BASELINES[name](classes, recipe.width, recipe.patch_size)
+    return build_baseline(name, classes, recipe.width, recipe.patch_size)
 
 
 def is_cascade(recipe: Recipe) -> bool:

@@ -20,7 +20,7 @@ from ..transforms.resample import Grid, resample_label
 FORMAT_VERSION = 1
 CENTRES_PER_POOL = 2000
 THICK_MM = 3
-KNOT_MM = 6
+KNOT_MM = 7
 DENSEST_CONTRAST_HU = 650
 ARRAYS = ("image", "label", "centres")
 
@@ -71,10 +71,19 @@ def _thick_and_bright(image: Volume, bright: np.ndarray) -> np.ndarray:
 
 
 def _knots(image: Volume, bright: np.ndarray) -> np.ndarray:
-    """Short thick spots: forks, tight bends and calcium, which pass for small aneurysms."""
-    cores, _ = ndimage.label(ndimage.binary_erosion(bright))
-    sizes = [max([side.stop - side.start for side in box] * image.spacing) for box in ndimage.find_objects(cores)]
-    return np.r_[False, np.less_equal(sizes, KNOT_MM)][cores]
+    """Short thick spots: forks and tight bends, which pass for small aneurysms."""
+    return _short_pieces(ndimage.binary_erosion(bright), image.spacing)
+
+
+def _islands(image: Volume, bright: np.ndarray) -> np.ndarray:
+    """Thick spots on no vessel, such as calcium. They are too rare to be learnt by chance."""
+    return _short_pieces(bright, image.spacing) & ndimage.binary_erosion(bright)
+
+
+def _short_pieces(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    pieces, _ = ndimage.label(mask)
+    sizes = [max([side.stop - side.start for side in box] * spacing) for box in ndimage.find_objects(pieces)]
+    return np.r_[False, np.less_equal(sizes, KNOT_MM)][pieces]
 
 
 def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -88,6 +97,7 @@ def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
         pools[-3] = vessels[hu >= np.percentile(hu, 80)] if len(hu) else vessels  # the large arteries are the brightest
         pools[-4] = np.flatnonzero(_thick_and_bright(image, bright))
         pools[-5] = np.flatnonzero(_knots(image, bright))
+        pools[-6] = np.flatnonzero(_islands(image, bright))
         lesions, _ = ndimage.label(label, np.ones((3, 3, 3)))  # a pool each, or the large would crowd out the small
     else:
         lesions = label

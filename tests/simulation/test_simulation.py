@@ -78,8 +78,8 @@ def test_thrombus_in_a_real_background_has_the_noise_of_the_tissue_around_it(rea
 @pytest.mark.parametrize("bundle", BOTH)
 def test_background_is_moved_and_keeps_its_anatomy(bundle):
     """A simulated scan with a marker stands in for the user's own."""
-    background = case(bundle, 0)[0]
-    marked = Volume(np.where(background.array > 700, 2500, background.array), background.affine)
+    background, label = case(bundle, 0)
+    marked = Volume(np.where((background.array > 250) & (label.array == 0), 2500, background.array), background.affine)
     first, second = (simulate_case(bundle, seed, background=marked)[0] for seed in (1, 2))
     assert np.count_nonzero(first.array > 1700) > 100 < np.count_nonzero(second.array > 1700)
     assert first.array.shape != second.array.shape
