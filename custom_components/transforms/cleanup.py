@@ -11,8 +11,7 @@ from ..io.volume import Volume
 from .resample import Box
 
 TOUCHING = np.ones((3, 3, 3), bool)
-SPECK_MM3 = 300  # smaller pieces neither are an aorta nor bridge a gap in one
-THROMBUS_SPECK_MM3 = 100
+SPECK_MM3 = 300  # a smaller piece is no aorta, no bridge over a gap in one, and no deposit of thrombus
 GAP_MM = 20
 GAP_DRIFT_MM = 6  # how far the vessel may move sideways across a gap
 # A slice counts fully towards a piece's length where it is this wide: from an iliac artery to a modest sac.
@@ -53,7 +52,7 @@ def _without_films(tree: np.ndarray, voxel_mm3: float) -> np.ndarray:
     deposits, count = ndimage.label(thrombus, TOUCHING)
     is_film = np.arange(count + 1) > 0
     is_film[deposits[thrombus & ~ndimage.maximum_filter(tree == 1, 3)]] = False
-    is_film[1:] |= np.bincount(deposits[thrombus], minlength=count + 1)[1:] * voxel_mm3 < THROMBUS_SPECK_MM3
+    is_film[1:] |= np.bincount(deposits[thrombus], minlength=count + 1)[1:] * voxel_mm3 < SPECK_MM3
     return tree * ~is_film[deposits]
 
 
