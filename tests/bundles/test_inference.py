@@ -83,9 +83,9 @@ def test_rerun_does_only_what_has_changed(trained, scans, tmp_path):
     assert infer(scans, model, out) == [True, False]
     (out / "one" / "mask.nii.gz").unlink()
     assert infer(scans, model, out) == [False, True]
-    assert infer(scans, model, out, overlap=0.5) == [False, False]
+    assert infer(scans, model, out, overlap=0.3) == [False, False]
     train(HEAD, data, tmp_path / "other")
-    assert infer(scans, tmp_path / "other", out, overlap=0.5) == [False, False]
+    assert infer(scans, tmp_path / "other", out, overlap=0.3) == [False, False]
 
 
 def test_scan_that_has_gone_bad_leaves_no_result_looking_current_and_no_users_file_is_lost(trained, scans, tmp_path):
@@ -119,7 +119,7 @@ def test_mask_that_a_person_made_or_edited_is_not_replaced(trained, scans, tmp_p
     _, label, affine = toy_scan(HEAD)
     mask = write_nifti(tmp_path / "out" / "one" / "mask.nii.gz", label, affine)
     with pytest.raises(UserError, match="that was edited"):
-        infer(scans, trained(HEAD)[1], tmp_path / "out", overlap=0.5)
+        infer(scans, trained(HEAD)[1], tmp_path / "out", overlap=0.3)
     assert np.array_equal(voxels(mask), label)
 
 
