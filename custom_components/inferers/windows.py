@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from monai.inferers import sliding_window_inference
 from torch import Tensor, nn
 
+from ..errors import UserError
 from ..recipe import Recipe
 
 VOXELS_AT_ONCE = 2**19  # small windows are batched up to this; more only spills out of the CPU's cache
+FIXED_SIZE = ("UNETR",)  # it has a weight for each position
 BELL_WIDTH = 0.2  # of a window
 SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
@@ -45,7 +47,7 @@ def blended_windows(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor
     The fast strategy skips those that hold only air. From an overlap of a half it also screens first, with a quarter
     of the windows, and runs the others only where it saw something. There the result is the exhaustive one.
     """
-    size = fitted(recipe.patch_size, image.shape[2:])
+    size = list(recipe.patch_size) if recipe.network_name in FIXED_SIZE else fitted(recipe.patch_size, image.shape[2:])
     image, inside = pad_to(image, size)
     along = [spread(length, side, recipe.overlap) for length, side in zip(image.shape[2:], size, strict=True)]
     windows = {place: tuple(along[axis][n] for axis, n in enumerate(place)) for place in np.ndindex(*map(len, along))}
@@ -95,6 +97,8 @@ def blending_weights(spans: list[slice]) -> Tensor:
 
 def majority_vote(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor:
     """CACU-Net's published inference: whole slabs, each casting one vote a voxel. Returns the shares of the votes."""
+    if recipe.network_name in FIXED_SIZE:
+        raise UserError(f"{recipe.network_name} takes only its own patch, not whole slabs. Use --strategy fast.")
     padded, inside = pad_to(image, recipe.patch_size)
     depth, length = recipe.patch_size[2], padded.shape[4]
     stride = max(1, round(depth * (1 - recipe.overlap)))

@@ -11,6 +11,7 @@ ENHANCED_HU = 110  # above clotted blood and every soft tissue without contrast
 BRAIN_SECTION_MM2 = 5000
 HEAD_BELOW_BRAIN_TOP_MM = 180  # the foramen magnum lies about 130 mm below the highest such section
 BODY_MARGIN_MM = 6
+AORTA_SECTION_MM2 = 1000  # beside any sac the aorta is this narrow, and a stomach full of oral contrast is not
 LONG_VESSEL_MM = 28  # longer than the calcium of a pineal gland or choroid plexus
 AORTA_FROM_MIDLINE_MM = 60  # the marrow of the hips is evenly bright too, but further out
 
@@ -77,7 +78,8 @@ def enhanced_columns(sample: Volume) -> np.ndarray:
     for index, box in enumerate(ndimage.find_objects(pieces), start=1):
         piece = pieces[box] == index
         central = abs((box[0].start + box[0].stop) / 2 - midline) * sample.spacing[0] < AORTA_FROM_MIDLINE_MM
-        if central and box[2].stop - box[2].start >= tall and _brighter_than_its_rim(hu, box, piece):
+        narrow = piece.sum((0, 1)) * sample.spacing[:2].prod() < AORTA_SECTION_MM2
+        if central and narrow.sum() >= tall and _brighter_than_its_rim(hu, box, piece):
             found[box] |= piece
     return found
 

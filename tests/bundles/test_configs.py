@@ -61,7 +61,7 @@ def test_each_overlay_trains_evaluates_and_packs(bundle, overlay, tmp_path):
     record = train(bundle, data, model, overlay, **flags)
     given = {name: value for name, value in (TINY[bundle] | flags).items() if value is not None}
     assert record["recipe"] == recipe_of(bundle, overlay, **given).as_json()
-    quick = {"measure": False, "strategy": "voting", "overlap": 0}
+    quick = {"measure": False, "overlap": 0}
     run(bundle, "evaluate", dataset_dir=data, ckpt_dir=model, output_dir=tmp_path / "out", split="train", **quick)
     assert read(tmp_path / "out/summary.json")["cases"] == 1
     with zipfile.ZipFile(pack(BUNDLES / bundle, model, tmp_path)) as archive:

@@ -37,9 +37,13 @@ def test_real_head_is_kept_whole(real_data):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(("artery_hu", "expected"), [((40, 50), False), ((220, 450), True)])
 @pytest.mark.parametrize(
-    ("simulate", "has_contrast"), [(simulate_head, has_cerebral_contrast), (simulate_abdomen, has_aortic_contrast)]
+    ("simulate", "has_contrast", "artery_hu", "expected"),
+    [
+        (simulate_head, has_cerebral_contrast, (40, 50), False),
+        (simulate_head, has_cerebral_contrast, (220, 450), True),
+        (simulate_abdomen, has_aortic_contrast, (220, 450), True),  # its veins are always enhanced, so none is plain
+    ],
 )
 def test_contrast_in_simulated_scans(simulate, has_contrast, artery_hu, expected, seed):
     scan, _ = simulate(np.random.default_rng(seed), Protocol(pixel=(1.5, 1.6), artery_hu=artery_hu))
@@ -58,3 +62,11 @@ def test_contrast_in_simulated_scans(simulate, has_contrast, artery_hu, expected
 )
 def test_contrast_in_real_scans(real_data, name, has_contrast, expected):
     assert has_contrast(read_scan(source_of(real_data / name))) == expected
+
+
+@pytest.mark.parametrize(("aorta_hu", "expected"), [(45, False), (300, True)])
+def test_oral_contrast_is_not_arterial_contrast(aorta_hu, expected):
+    x, y, z = np.indices((100, 90, 80)) * 2.0
+    hu = np.where(np.hypot(x - 100, y - 40) < 11, aorta_hu, 30)
+    hu[np.hypot(np.hypot(x - 70, y - 110), z - 80) < 45] = 250
+    assert has_aortic_contrast(Volume(hu.astype(np.int16), np.diag([2, 2, 2, 1.0]))) == expected
