@@ -142,7 +142,7 @@ def test_training_runs_once_from_the_existing_model_which_is_kept(server, traine
     assert card["weights_sha256"][:12] in assert_same_as_the_command(server, bundle, models, tmp_path)["model"]["Model"]
 
 
-def test_restart_keeps_what_was_trained_and_junk_weights_give_no_mask(server, trained):
+def test_restart_keeps_what_was_trained_and_foreign_weights_give_no_mask(server, trained):
     models = server.models(HEAD)
     server.train(HEAD, max_epochs=1)
     tuned = weights(models)
@@ -150,6 +150,6 @@ def test_restart_keeps_what_was_trained_and_junk_weights_give_no_mask(server, tr
     server.start([trained(bundle)[1] for bundle in BOTH])
     assert same_weights(weights(models), tuned)
     assert server.infer(HEAD, HEAD)[0].shape
-    (models / "model.pt").write_bytes((server.models(AORTA) / "model.pt").read_bytes())
+    (models / "model.pt").write_bytes((trained(HEAD)[1] / "model.pt").read_bytes())  # they fit, but not the recipe
     with pytest.raises(HTTPError):
         server.infer(HEAD, HEAD)
