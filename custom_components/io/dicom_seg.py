@@ -12,7 +12,7 @@ from .atomic import atomic_path
 from .dicom_headers import Frame
 from .dicom_stack import read_stack
 from .grids import onto_grid
-from .quiet import quiet_pydicom
+from .quiet import quiet_highdicom, quiet_pydicom
 from .source import Source, reading
 from .volume import Volume
 
@@ -66,7 +66,7 @@ def write_dicom_seg(path: Path, mask: Volume, source: Source, *, labels: Mapping
     numbers[sorted(labels)] = np.arange(1, len(labels) + 1)
     planes = np.ascontiguousarray(numbers[planes])
 
-    with atomic_path(path) as partial, quiet_pydicom():
+    with atomic_path(path) as partial, quiet_highdicom():
         try:
             hd.seg.Segmentation(
                 source_images=images,

@@ -24,6 +24,19 @@ def quiet_pydicom() -> Iterator[None]:
         logger.removeFilter(_drop)
 
 
+@contextmanager
+def quiet_highdicom() -> Iterator[None]:
+    """highdicom logs the UID of each image that it copies from."""
+    logger = logging.getLogger("highdicom")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # a filter would not reach its modules' loggers
+    try:
+        with quiet_pydicom():
+            yield
+    finally:
+        logger.setLevel(level)
+
+
 def _drop(record: logging.LogRecord) -> bool:
     return False
 

@@ -6,6 +6,7 @@ import pytest
 
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_dicom_seg
+from custom_components.io.dicom_seg import CODES
 
 from .checks import AFFINE, HU, LABELS, MASK
 from .writers import LPS, make_affine, world_points, write_dicom_series, write_enhanced_dicom, write_nifti
@@ -63,14 +64,29 @@ def test_segments_lie_on_the_original_slices(tmp_path, write, affine, options):
     assert (seg.SegmentationType, [s.SegmentLabel for s in seg.SegmentSequence]) == ("BINARY", ["lumen", "thrombus"])
 
 
-def test_an_empty_mask_is_a_valid_segmentation_of_its_series(tmp_path, caplog):
+def test_an_empty_mask_is_a_valid_segmentation_of_its_series(tmp_path):
     files = write_dicom_series(tmp_path / "ct", HU, AFFINE)
     source, mask = thresholded(tmp_path / "ct", np.zeros_like)
     write_dicom_seg(tmp_path / "seg.dcm", mask, source, labels={1: "aneurysm"}, algorithm="test")
     seg = pydicom.dcmread(tmp_path / "seg.dcm")
     assert not seg.pixel_array.any()
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == pydicom.dcmread(files[0]).SeriesInstanceUID
+
+
+@pytest.mark.parametrize("select", [np.zeros_like, lambda hu: hu > 0])
+def test_no_header_reaches_the_log(tmp_path, caplog, select):
+    write_dicom_series(tmp_path / "ct", HU, AFFINE)
+    source, mask = thresholded(tmp_path / "ct", select)
+    with caplog.at_level("INFO"):  # the bundles' level
+        write_dicom_seg(tmp_path / "seg.dcm", mask, source, labels={1: "aneurysm"}, algorithm="test")
     assert not caplog.records
+
+
+def test_codes_are_those_of_the_dicom_standard():
+    from pydicom.sr.codedict import codes
+
+    known = {code.value for code in codes.SCT.concepts.values()}
+    assert {value for pair in CODES.values() for value, _ in pair} <= known
 
 
 @pytest.mark.parametrize("name", ["abdomen_jpeg2000", "head_tilted_uneven"])
