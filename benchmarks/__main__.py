@@ -9,12 +9,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from custom_components.io import read_json
 from custom_components.networks.factory import build_network
-from custom_components.workflows.bundles import BUNDLES, run_config
+from custom_components.workflows.bundles import BUNDLES, recipe_of, run_config
 from custom_components.workflows.simulate import simulate
 
 from .scans import write_abdomen, write_head
 from .timing import Timing, measure
-from .works import FOLDER, recipe_of
+from .works import FOLDER
 
 SCANS = {"abdomen": (200, 2.0), "long": (2433, 0.625), "tenth": (243, 0.625)}
 

@@ -20,6 +20,7 @@ from custom_components.simulation.cases import simulate_head
 from custom_components.simulation.cerebral import Sac
 from custom_components.simulation.scanner import Protocol
 from custom_components.tasks import AORTA, HEAD
+from custom_components.voxels import ALL_NEIGHBOURS
 from custom_components.workflows.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
@@ -74,7 +75,7 @@ def real_sacs(rng: np.random.Generator) -> list[Sac]:
     sacs = []
     for source in find_masks(REAL / "aneurysm_masks"):
         mask = read_mask(source, labels={1: "aneurysm"})
-        pieces, count = ndimage.label(mask.array, np.ones((3, 3, 3)))
+        pieces, count = ndimage.label(mask.array, ALL_NEIGHBOURS)
         sacs += [_as_sac(Volume(pieces == number, mask.affine), rng) for number in range(1, count + 1)]
     return sacs
 

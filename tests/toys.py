@@ -3,13 +3,11 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import torch
-from monai.bundle import ConfigParser
 
 from custom_components.workflows.bundles import BUNDLES, config_files, run_config
 from tests.io.writers import make_affine, write_nifti
@@ -49,12 +47,6 @@ def write_dataset(folder, bundle, seeds):
         write_nifti(folder / "imagesTr" / f"Smith_{seed}.nii.gz", hu, affine)
         write_nifti(folder / "labelsTr" / f"Smith_{seed}.nii.gz", label, affine)
     return folder
-
-
-def recipe_of(bundle, *overlays, **changes):
-    parser = ConfigParser()
-    parser.read_config(config_files(BUNDLES / bundle, "train.json", overlays))
-    return replace(parser.get_parsed_content("recipe"), **changes)
 
 
 def run(bundle, config, *overlays, **flags):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-TOUCHING = np.ones((3, 3, 3), bool)
+from ..voxels import ALL_NEIGHBOURS
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +21,8 @@ class LesionMatches:
 
 
 def match_lesions(predicted: np.ndarray, true: np.ndarray) -> LesionMatches:
-    true_pieces, lesions = ndimage.label(true, TOUCHING)
-    predicted_pieces, predictions = ndimage.label(predicted, TOUCHING)
+    true_pieces, lesions = ndimage.label(true, ALL_NEIGHBOURS)
+    predicted_pieces, predictions = ndimage.label(predicted, ALL_NEIGHBOURS)
     both = predicted & true
     pairs, overlaps = np.unique(np.c_[true_pieces[both], predicted_pieces[both]], axis=0, return_counts=True)
     partners: dict[int, list[int]] = {lesion: [] for lesion in range(1, lesions + 1)}

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..transforms.resample import bounding_box
+from ..voxels import bounding_box
 
 SCORES = ("dice", "hd95_mm", "assd_mm", "rve", "sensitivity", "specificity")
 

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from ..errors import UserError
 from ..io.volume import Volume
-from .grid import ALL_NEIGHBOURS, bounding_box, canonical, crop, every, sample, to_index
+from ..voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
+from .grid import every, sample, to_index
 from .limits import aorta_limits
 from .result import Morphometry, Unmeasurable, entry, missing
 from .sac import SAC_KEYS, THROMBUS, measure_sac, sac_limits
@@ -33,7 +34,7 @@ def measure_aorta(
     z_range = z_range_mm or (-np.inf, np.inf)
     if not z_range[0] < z_range[1]:
         raise UserError(f"The z range must be LOW,HIGH in millimetres with LOW below HIGH, but it is {z_range_mm}.")
-    scan_grid = canonical(mask, affine)
+    scan_grid = to_ras_order(Volume(mask, affine))
     cropped = crop(scan_grid, bounding_box(scan_grid.array) or (slice(0, 1),) * 3)
     lumen_mm3, thrombus_mm3 = _volumes(cropped, z_range)
     whole, coarsened = _working_labels(cropped)

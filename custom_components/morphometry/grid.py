@@ -1,40 +1,13 @@
-"""Crop, reorder and sample volumes without losing their place in the world."""
+"""Pad, thin and sample volumes without losing their place in the world."""
 
 from itertools import product
 
 import numpy as np
-from nibabel import orientations
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from ..io.volume import Volume
-
-Box = tuple[slice, ...]
-
-ALL_NEIGHBOURS = np.ones((3, 3, 3), bool)
-
-
-def canonical(array: np.ndarray, affine: np.ndarray) -> Volume:
-    """A view whose axes run nearest to right, anterior and superior, so that no result depends on voxel order."""
-    orientation = orientations.io_orientation(affine)
-    reordered = orientations.apply_orientation(array, orientation)
-    return Volume(reordered, affine @ orientations.inv_ornt_aff(orientation, array.shape))
-
-
-def bounding_box(array: np.ndarray) -> Box | None:
-    """The least box that holds every positive value, found without a copy of the array."""
-    footprint = array.max(axis=2, initial=0)
-    xs, ys = (np.flatnonzero(footprint.max(axis=axis, initial=0)) for axis in (1, 0))
-    if not xs.size:
-        return None
-    zs = np.flatnonzero(array[xs[0] : xs[-1] + 1, ys[0] : ys[-1] + 1].max(axis=(0, 1)))
-    return tuple(slice(int(hits[0]), int(hits[-1]) + 1) for hits in (xs, ys, zs))
-
-
-def crop(volume: Volume, box: Box) -> Volume:
-    """A view of ``box``, whose slices may have a step."""
-    starts, _, steps = np.transpose([part.indices(size) for part, size in zip(box, volume.array.shape, strict=True)])
-    return Volume(volume.array[box], volume.affine @ from_matvec(np.diag(steps), starts))
+from ..voxels import crop
 
 
 def every(volume: Volume, steps: np.ndarray) -> Volume:

@@ -9,8 +9,9 @@ from scipy import ndimage
 from trimesh import Trimesh
 
 from ..io.volume import Volume
+from ..voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
 from .dome import DOME_KEYS, measure_dome
-from .grid import ALL_NEIGHBOURS, bounding_box, canonical, crop, to_index
+from .grid import to_index
 from .neck import find_neck
 from .result import Morphometry, Unmeasurable, entry, missing
 from .surface import (
@@ -40,8 +41,8 @@ def measure_lesions(mask: np.ndarray, affine: np.ndarray, *, image: np.ndarray |
     """
     if image is not None and image.shape != mask.shape:
         raise ValueError(f"The image must have the mask's shape {mask.shape}, but it has {image.shape}.")
-    labels = canonical(mask, affine)
-    scan = None if image is None else canonical(image, affine)
+    labels = to_ras_order(Volume(mask, affine))
+    scan = None if image is None else to_ras_order(Volume(image, affine))
     lesions, surfaces = [], {}
     for number, lesion in enumerate(sorted(_components(labels), key=lambda part: -part.array.sum()), start=1):
         measures = {"number": number, **_extent(lesion, labels)}

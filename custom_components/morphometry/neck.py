@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from trimesh import Trimesh
 
 from ..io.volume import Volume
-from .grid import ALL_NEIGHBOURS, resample, sample, unit
+from ..voxels import ALL_NEIGHBOURS
+from .grid import resample, sample, unit
 from .result import Unmeasurable
 from .surface import LEVEL, area_vectors
 

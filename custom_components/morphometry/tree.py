@@ -11,8 +11,9 @@ from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
 from ..io.volume import Volume
+from ..voxels import ALL_NEIGHBOURS
 from .curves import evenly_spaced, smooth
-from .grid import ALL_NEIGHBOURS, resample, sample, world_bounds
+from .grid import resample, sample, world_bounds
 from .result import Unmeasurable
 from .surface import LEVEL
 

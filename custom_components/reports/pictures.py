@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..morphometry.grid import bounding_box, crop, plane_axes, unit, world_bounds
+from ..morphometry.grid import plane_axes, unit, world_bounds
+from ..voxels import bounding_box, crop
 from .figures import CHORD_COLOUR, data_uri
 from .profile import draw_profile
 from .result import CaseResult

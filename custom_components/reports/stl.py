@@ -1,6 +1,5 @@
 """STL files in RAS millimetres."""
 
-import re
 from pathlib import Path
 
 from trimesh import Trimesh
@@ -13,16 +12,6 @@ HEADER = b"aneurysm-bundles surface, in mm. SPACE=RAS".ljust(80)
 
 
 def write_surfaces(folder: Path, surfaces: dict[str, Trimesh]) -> None:
-    """Write ``<name>.stl`` for each surface, and remove those of an earlier run that this one did not find."""
+    """Write ``<name>.stl`` for each surface."""
     for name, surface in surfaces.items():
         write_bytes(folder / f"{name}.stl", HEADER + export_stl(surface)[len(HEADER) :])
-    for path in folder.glob("*.stl"):
-        if path.stem not in surfaces and _is_ours(path):
-            path.unlink()
-
-
-def _is_ours(path: Path) -> bool:
-    if not re.fullmatch(r"lumen|aneurysm|thrombus|lesion_\d+", path.stem):
-        return False
-    with path.open("rb") as file:
-        return file.read(len(HEADER)) == HEADER

@@ -16,6 +16,7 @@ from ..tasks import HEAD
 from ..transforms import to_working_grid
 from ..transforms.landmarks import ENHANCED_HU, cerebral_vessels
 from ..transforms.resample import Grid, resample_label
+from ..voxels import ALL_NEIGHBOURS
 
 FORMAT_VERSION = 1
 CENTRES_PER_POOL = 2000
@@ -98,7 +99,7 @@ def _centres(image: Volume, label: np.ndarray, recipe: Recipe) -> np.ndarray:
         pools[-4] = np.flatnonzero(_thick_and_bright(image, bright))
         pools[-5] = np.flatnonzero(_knots(image, bright))
         pools[-6] = np.flatnonzero(_islands(image, bright))
-        lesions, _ = ndimage.label(label, np.ones((3, 3, 3)))  # a pool each, or the large would crowd out the small
+        lesions, _ = ndimage.label(label, ALL_NEIGHBOURS)  # a pool each, or the large would crowd out the small
     else:
         lesions = label
     marked = np.flatnonzero(label)

@@ -8,9 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..io.volume import Volume
-from .resample import Box
+from ..voxels import ALL_NEIGHBOURS, Box
 
-TOUCHING = np.ones((3, 3, 3), bool)
 SPECK_MM3 = 300  # a smaller piece is no aorta, no bridge over a gap in one, and no deposit of thrombus
 GAP_MM = 20
 GAP_DRIFT_MM = 6  # how far the vessel may move sideways across a gap
@@ -22,7 +21,7 @@ def keep_largest(mask: Volume) -> np.ndarray:
     """The largest piece of each class, as published. It deletes thrombus that lies in separate deposits."""
     kept = np.zeros_like(mask.array)
     for value in range(1, int(mask.array.max()) + 1):
-        pieces, count = ndimage.label(mask.array == value, TOUCHING)
+        pieces, count = ndimage.label(mask.array == value, ALL_NEIGHBOURS)
         if count:
             kept[pieces == np.bincount(pieces[pieces > 0]).argmax()] = value
     return kept
@@ -30,7 +29,7 @@ def keep_largest(mask: Volume) -> np.ndarray:
 
 def keep_aortic_tree(mask: Volume) -> np.ndarray:
     """The longest vessel-shaped chain of lumen and thrombus, with all that touches it. A heart may well be larger."""
-    pieces, count = ndimage.label(mask.array > 0, TOUCHING)
+    pieces, count = ndimage.label(mask.array > 0, ALL_NEIGHBOURS)
     solid = np.bincount(pieces[pieces > 0], minlength=count + 1) * mask.voxel_mm3 >= SPECK_MM3
     lengths = np.zeros(count + 1)
     links = [(0, 0)]
@@ -49,7 +48,7 @@ def keep_aortic_tree(mask: Volume) -> np.ndarray:
 def _without_films(tree: np.ndarray, voxel_mm3: float) -> np.ndarray:
     """The blurred rim of a lumen is as dense as thrombus. A deposit must be more than a one-voxel film or a speck."""
     thrombus = tree == 2
-    deposits, count = ndimage.label(thrombus, TOUCHING)
+    deposits, count = ndimage.label(thrombus, ALL_NEIGHBOURS)
     is_film = np.arange(count + 1) > 0
     is_film[deposits[thrombus & ~ndimage.maximum_filter(tree == 1, 3)]] = False
     is_film[1:] |= np.bincount(deposits[thrombus], minlength=count + 1)[1:] * voxel_mm3 < SPECK_MM3

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..io.volume import Volume
-from .resample import Box, Grid, bounding_box, crop, ras_grid, resample_scan
+from ..voxels import ALL_NEIGHBOURS, Box, bounding_box, crop
+from .resample import Grid, ras_grid, resample_scan
 
 TISSUE_HU = -500
 ENHANCED_HU = 110  # above clotted blood and every soft tissue without contrast
@@ -62,7 +63,7 @@ def cerebral_vessels(scan: Volume) -> np.ndarray:
 def has_cerebral_contrast(scan: Volume) -> bool:
     """Whether the brain holds long bright vessels. Calcium and noise make only short ones."""
     sample = resample_scan(scan, ras_grid(scan, 1.0))
-    pieces, _ = ndimage.label(cerebral_vessels(sample), np.ones((3, 3, 3)))
+    pieces, _ = ndimage.label(cerebral_vessels(sample), ALL_NEIGHBOURS)
     lengths = [np.linalg.norm([side.stop - side.start for side in box]) for box in ndimage.find_objects(pieces)]
     return bool(max(lengths, default=0) >= min(LONG_VESSEL_MM, 0.5 * min(sample.array.shape)))
 

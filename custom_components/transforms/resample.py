@@ -3,18 +3,16 @@
 from dataclasses import dataclass
 from itertools import product
 
-import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike
 
 from ..io.volume import Volume
+from ..voxels import Box, bounding_box, crop, to_ras_order
 
 AIR_HU = -1024
 SLAB_VOXELS = 2**24  # resampling goes slab by slab, so that a long scan is never copied whole
-
-Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,28 +39,6 @@ class Grid:
         low = np.clip(np.floor(corners.min(0)).astype(int) - margin, 0, self.shape)
         high = np.clip(np.ceil(corners.max(0)).astype(int) + margin + 1, 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
-
-
-def crop(volume: Volume, box: Box) -> Volume:
-    return Volume(volume.array[box], Grid.of(volume).part(box).affine)
-
-
-def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
-    """The box around the non-zero voxels, or None if there are none."""
-    plane = np.asarray(mask.any(axis=2))
-    if not plane.any():
-        return None
-    x, y = np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
-    z = np.flatnonzero(mask[x[0] : x[-1] + 1, y[0] : y[-1] + 1].any(axis=(0, 1)))
-    sides = zip((x, y, z), np.broadcast_to(margin, 3), mask.shape, strict=True)
-    return tuple(slice(max(0, int(at[0] - extra)), min(size, int(at[-1] + 1 + extra))) for at, extra, size in sides)
-
-
-def to_ras_order(volume: Volume) -> Volume:
-    """A view of the same voxels, with the axes in the order and sense nearest to RAS."""
-    order = nib.io_orientation(volume.affine)
-    affine = volume.affine @ nib.orientations.inv_ornt_aff(order, volume.array.shape)
-    return Volume(nib.apply_orientation(volume.array, order), affine)
 
 
 def ras_grid(volume: Volume, spacing: ArrayLike) -> Grid:

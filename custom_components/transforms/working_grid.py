@@ -9,9 +9,10 @@ from ..errors import UserError
 from ..io.volume import Volume
 from ..recipe import Recipe
 from ..tasks import HEAD
+from ..voxels import bounding_box, crop, to_ras_order
 from .cleanup import CLEANUPS
 from .landmarks import body_box, without_neck_and_chest
-from .resample import Grid, bounding_box, crop, most_probable, ras_grid, resample_classes, resample_scan, to_ras_order
+from .resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 
 MAX_WORKING_VOXELS = 2**30  # 512 × 512 × 4,096
 

@@ -3,10 +3,12 @@
 import shutil
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..recipe import Recipe
 from ..tasks import LABELS, bundle_name
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -48,6 +50,15 @@ def config_files(root: Path, base: str, overlays: Sequence[str] = ()) -> list[st
             raise UserError(f"There is no overlay {overlay}: it is neither a file nor in {root / 'configs'}.")
         files.append(found[0])
     return [str(file) for file in files]
+
+
+def recipe_of(bundle: str, *overlays: str, **changes: Any) -> Recipe:
+    """The recipe that training would use with these overlays and flags."""
+    from monai.bundle import ConfigParser
+
+    parser = ConfigParser()
+    parser.read_config(config_files(BUNDLES / bundle, "train.json", overlays))
+    return replace(parser.get_parsed_content("recipe"), **changes)
 
 
 def run_config(root: Path, base: str, overlays: Sequence[str] = (), **flags: Any) -> None:

@@ -23,7 +23,9 @@ from .models import ModelFolder
 from .steps import MeasureMaskd, PrepareScand, RestoreMaskd, ScanInferer, run_steps
 
 MASK, REGRIDDED_SCAN, DICOM_SEG = "mask.nii.gz", "scan.nii.gz", "segmentation.dcm"
-MEASURE_FILES = ("measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl", "lesion_*.stl")
+# Digits alone, because a rerun deletes what matches, and lesion_1_smoothed.stl is the user's.
+LESION_FILES = tuple(f"lesion_{'[0-9]' * digits}.stl" for digits in range(1, 7))
+MEASURE_FILES = ("measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl", *LESION_FILES)
 
 
 class Inference:

@@ -10,7 +10,7 @@ from ..metrics import match_lesions, score_masks
 from ..morphometry import Morphometry
 from ..reports.cohort import AORTA_KEYS
 from ..tasks import HEAD, LABELS
-from ..transforms.resample import bounding_box, crop
+from ..voxels import bounding_box, crop
 from .findings import measure
 
 LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")

@@ -91,13 +91,13 @@ def test_rerun_does_only_what_has_changed(trained, scans, tmp_path):
 def test_scan_that_has_gone_bad_leaves_no_result_looking_current_and_no_users_file_is_lost(trained, scans, tmp_path):
     out = tmp_path / "out"
     (out / "two").mkdir(parents=True)
-    (out / "two" / "my print.stl").write_text("mine")
+    (out / "two" / "lesion_1 for print.stl").write_text("mine")
     infer(scans, trained(HEAD)[1], out, report=True)
     assert (out / "two" / "lesion_1.stl").exists()
     (scans / "two.nii.gz").write_bytes(b"")
     with pytest.raises(UserError, match="1 of 2 cases failed"):
         infer(scans, trained(HEAD)[1], out, report=True)
-    assert [path.name for path in (out / "two").iterdir()] == ["my print.stl"]
+    assert [path.name for path in (out / "two").iterdir()] == ["lesion_1 for print.stl"]
     assert [case["status"] for case in read(out / "run.json")["cases"]] == ["done", "failed"]
 
 

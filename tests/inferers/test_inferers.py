@@ -4,7 +4,8 @@ from torch import nn
 
 from custom_components.inferers import predict
 from custom_components.networks import CACUNet
-from tests.toys import AORTA, HEAD, recipe_of
+from custom_components.workflows.bundles import recipe_of
+from tests.toys import AORTA, HEAD
 
 
 class Threshold(nn.Module):

@@ -7,7 +7,8 @@ from custom_components.networks.blocks import Conv3d
 from custom_components.networks.context import StripBranch
 from custom_components.networks.cost import count_multiply_adds, count_parameters
 from custom_components.networks.factory import build_network
-from tests.toys import AORTA, HEAD, recipe_of
+from custom_components.workflows.bundles import recipe_of
+from tests.toys import AORTA, HEAD
 
 
 @pytest.fixture(autouse=True)

@@ -69,15 +69,6 @@ def test_an_stl_is_closed_in_ras_and_says_so(lesions, tmp_path):
     assert mesh.center_mass == pytest.approx((8, 0, 5), abs=0.3)
 
 
-def test_a_rerun_removes_only_its_own_stale_surfaces(lesions, tmp_path):
-    surfaces = lesions.morphometry.surfaces
-    write_surfaces(tmp_path, surfaces)
-    (tmp_path / "lesion_2.stl").with_name("kept copy.stl").write_bytes((tmp_path / "lesion_2.stl").read_bytes())
-    (tmp_path / "lesion_3.stl").write_text("solid edited")
-    write_surfaces(tmp_path, {"lesion_1": surfaces["lesion_1"]})
-    assert {path.stem for path in tmp_path.iterdir()} == {"lesion_1", "lesion_3", "kept copy"}
-
-
 def test_a_cohort_has_a_row_per_lesion_empty_scan_and_failure(lesions, tmp_path):
     empty = with_mask(lesions, np.zeros_like(lesions.mask.array), name="a/患者 1", warnings=["One.", "Two."])
     rows = cohort(tmp_path, lesions, empty, failed=["broken"])

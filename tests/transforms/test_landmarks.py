@@ -6,7 +6,7 @@ from custom_components.io import Volume, read_scan, source_of
 from custom_components.simulation.cases import simulate_abdomen, simulate_head
 from custom_components.simulation.scanner import Protocol
 from custom_components.transforms.landmarks import has_aortic_contrast, has_cerebral_contrast, without_neck_and_chest
-from custom_components.transforms.resample import to_ras_order
+from custom_components.voxels import to_ras_order
 
 
 def body(*, open_below_mm=0, arms_up=False):

@@ -11,8 +11,9 @@ from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
 from custom_components.transforms import normalise, resample, restore_mask, to_working_grid
 from custom_components.transforms.resample import Grid, ras_grid, resample_label, resample_scan
+from custom_components.workflows.bundles import recipe_of
 from tests.io.writers import AXIS_ORDERS, make_affine, reoriented, world_points, write_nifti
-from tests.toys import BOTH, HEAD, recipe_of, toy_scan
+from tests.toys import BOTH, HEAD, toy_scan
 
 recipe_of = cache(recipe_of)
 
