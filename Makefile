@@ -6,6 +6,7 @@ PORT ?= 8000
 APP ?= runs/label
 
 .PHONY: install demo test lint test-label label bench experiments starter starter-scores
+.PHONY: scans-aaa_cacunet scans-uia_mtmu starter-aaa_cacunet starter-uia_mtmu
 
 install: $(ENV)
 
@@ -45,23 +46,28 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# Takes the bundle and the stage.
-train_starter = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$(1)/data --ckpt_dir runs/starter/$(1)/$(2) \
-	--config_file "['bundles/$(1)/configs/train.json','bundles/$(1)/configs/small.json','bundles/$(1)/configs/starter/$(2).json']"
-
 # make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
-starter: $(ENV)
-	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 110 --seed 100
-	$(BIN)/aneurysm-bundles simulate aaa_cacunet runs/starter/aaa_cacunet/data --cases 30 --seed 101 --backgrounds "$${ABDOMEN:?}"
-	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 180 --seed 100
-	$(BIN)/aneurysm-bundles simulate uia_mtmu runs/starter/uia_mtmu/data --cases 40 --seed 101 --backgrounds "$${HEAD:?}"
-	$(call train_starter,aaa_cacunet,stage_1)
-	cp runs/starter/aaa_cacunet/stage_1/model.pt runs/starter/aaa_cacunet/stage_1/recipe.json bundles/aaa_cacunet/starter/
-	$(call train_starter,uia_mtmu,stage_1)
-	$(call train_starter,uia_mtmu,stage_2) --pretrained runs/starter/uia_mtmu/stage_1
-	$(call train_starter,uia_mtmu,stage_3) --pretrained runs/starter/uia_mtmu/stage_2
-	$(call train_starter,uia_mtmu,stage_4) --pretrained runs/starter/uia_mtmu/stage_3
-	cp runs/starter/uia_mtmu/stage_4/model.pt runs/starter/uia_mtmu/stage_4/recipe.json bundles/uia_mtmu/starter/
+starter: starter-aaa_cacunet starter-uia_mtmu
+
+simulate = $(BIN)/aneurysm-bundles simulate $(1) runs/starter/$(1)/data
+train_stage = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$*/data --cache_dir runs/starter/$*/cache \
+	--ckpt_dir runs/starter/$*/$(1) --config_file "['bundles/$*/configs/train.json',$(2)'bundles/$*/configs/starter/$(1).json']"
+comma := ,
+
+scans-aaa_cacunet: $(ENV)
+	$(call simulate,aaa_cacunet) --cases 40 --seed 101 --backgrounds "$${ABDOMEN:?}"
+	$(call simulate,aaa_cacunet) --cases 20 --seed 103 --backgrounds "$${ABDOMEN:?}" --protocol portal
+	$(call simulate,aaa_cacunet) --cases 160 --seed 100
+	$(call simulate,aaa_cacunet) --cases 30 --seed 102 --protocol portal
+
+scans-uia_mtmu: $(ENV)
+	$(call simulate,uia_mtmu) --cases 60 --seed 101 --backgrounds "$${HEAD:?}"
+	$(call simulate,uia_mtmu) --cases 440 --seed 100
+
+starter-aaa_cacunet starter-uia_mtmu: starter-%: scans-%
+	$(call train_stage,stage_1,'bundles/$*/configs/small.json'$(comma))
+	$(call train_stage,stage_2) --pretrained runs/starter/$*/stage_1
+	cp runs/starter/$*/stage_2/model.pt runs/starter/$*/stage_2/recipe.json bundles/$*/starter/
 
 starter-scores: $(ENV)
 	$(BIN)/python -m benchmarks.starter_scores

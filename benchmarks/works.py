@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 from monai import transforms
-from monai.bundle import ConfigParser
 from monai.inferers import sliding_window_inference
 from monai.networks.nets import AttentionUnet
 
@@ -14,23 +13,17 @@ from custom_components.inferers import predict
 from custom_components.io import read_scan, source_of, write_volume
 from custom_components.networks import MTMU, Mamba
 from custom_components.networks.factory import build_network
-from custom_components.recipe import Recipe
 from custom_components.reports import write_case
-from custom_components.training.objective import Objective, build_optimizer
+from custom_components.training.objective import Objective
+from custom_components.training.optimizers import build_optimizer
 from custom_components.transforms import normalise, restore_mask, to_working_grid
-from custom_components.workflows.bundles import BUNDLES, config_files
+from custom_components.workflows.bundles import recipe_of
 from custom_components.workflows.findings import describe_case
 
 from .scans import make_seeing
 
 FOLDER = Path("runs/bench")
 Work = Callable[[], object]
-
-
-def recipe_of(bundle: str, *overlays: str) -> Recipe:
-    parser = ConfigParser()
-    parser.read_config(config_files(BUNDLES / bundle, "train.json", overlays))
-    return parser.get_parsed_content("recipe")
 
 
 def attention_unet() -> torch.nn.Module:

@@ -54,6 +54,7 @@ class Recipe:
 
     epochs: int = _setting(whole(1))
     batch_size: int = _setting(whole(1))
+    optimizer: str = _setting(one_of("adam", "muon"), "adam")
     learning_rate: float = _setting(number(0))
     betas: tuple[float, ...] = _setting(several(2, number(0, 0.99999)), (0.9, 0.999))
     weight_decay: float = _setting(number(0), 0)

@@ -6,7 +6,9 @@ import torch
 from custom_components.networks.factory import build_network
 from custom_components.networks.scan import selective_scan
 from custom_components.networks.scan.cuda import cuda_kernel_installed
-from custom_components.training.objective import Objective, build_optimizer
+from custom_components.training.objective import Objective
+from custom_components.training.optimizers import build_optimizer
+from custom_components.workflows.bundles import recipe_of
 from tests import toys
 from tests.networks.test_scan import assert_near, loop_scan, scan_inputs, with_gradients
 
@@ -24,7 +26,7 @@ def test_back_ends_agree_with_the_float64_loop(backend):
 
 @pytest.mark.parametrize("bundle", toys.BOTH)
 def test_default_step_is_finite_under_amp_and_fits_in_16_gb(bundle):
-    recipe = toys.recipe_of(bundle)
+    recipe = recipe_of(bundle)
     objective = Objective(build_network(recipe), recipe).cuda()
     objective.schedule(1, refining=bundle == toys.HEAD)
     optimizer, scaler = build_optimizer(objective.network, recipe), torch.amp.GradScaler("cuda")

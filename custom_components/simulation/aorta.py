@@ -35,6 +35,7 @@ def draw_aorta(rng: np.random.Generator, spine: Spine) -> Aorta:
         top = max(RENAL_Z - rng.uniform(5, 45), 2.1 * widest)
         bulge = np.sin(np.pi * np.clip(z / top, 0, 1) ** rng.uniform(0.8, 1.3)) ** 2
         radius += (widest - healthy) * bulge ** rng.uniform(0.6, 1.2)
+    radius = np.maximum(radius, healthy + _thoracic_sac(rng.spawn(1)[0], z))
     # Below the diaphragm the aorta rests on the spine; above it, it slips to the left side of the vertebrae.
     in_chest = np.interp(z, [DIAPHRAGM_Z - 40, DIAPHRAGM_Z + 90], [0, 1])
     wander = rng.uniform(1, 11) * np.sin(z / rng.uniform(22, 60) + rng.uniform(0, 7))
@@ -48,6 +49,14 @@ def draw_aorta(rng: np.random.Generator, spine: Spine) -> Aorta:
     iliacs = [_iliac(rng, outer[0], side, spine) for side in (-1, 1)]
     branches = [*ascending, *_branches(rng, lumen, iliacs)]
     return Aorta([outer, arch, *iliacs], [lumen, arch, *iliacs], branches)
+
+
+def _thoracic_sac(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
+    """What a second aneurysm, above the renal arteries, adds to the radius. About one patient in four has one."""
+    if rng.random() > 0.25:
+        return np.zeros_like(z)
+    bottom, top = rng.uniform(RENAL_Z + 20, DIAPHRAGM_Z + 40), rng.uniform(ARCH_Z - 70, ARCH_Z)
+    return rng.uniform(5, 15) * np.sin(np.pi * np.clip((z - bottom) / (top - bottom), 0, 1))
 
 
 def _around_thrombus(rng: np.random.Generator, outer: np.ndarray, healthy: np.ndarray) -> np.ndarray:

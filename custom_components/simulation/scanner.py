@@ -31,6 +31,8 @@ class Protocol:
 
 PROTOCOLS = {
     "routine": Protocol(),
+    # A general abdominal scan, in which the aorta is no brighter than the veins and organs.
+    "portal": Protocol(slice_thickness=(1.3, 3.3), artery_hu=(110, 240), noise_hu=(6, 22)),
     # Outside the routine ranges in noise and blur, to stand for another hospital's scanner.
     "low_dose": Protocol(slice_thickness=(1.8, 2.4), artery_hu=(180, 340), noise_hu=(35, 50), blur_voxels=(0.8, 1.1)),
 }

@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 
 from ..errors import UserError
 from ..networks.baselines import BASELINES
-from .objective import Objective, build_optimizer, decays_by
+from .objective import Objective, decays_by
+from .optimizers import build_optimizer
 from .patches import Patches
 from .ranks import choose_device, gather, world_size
 

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from ..losses import ChamferLoss, HierarchicalDiceLoss
 from ..networks.factory import is_cascade
-from ..networks.mamba import UNDECAYED_PARAMETERS
 from ..recipe import Recipe
 
 
@@ -19,16 +18,6 @@ def last_warm_up_epoch(recipe: Recipe) -> int:
 
 def decays_by(recipe: Recipe, epoch: int) -> int:
     return (epoch - 1) // recipe.decay_epochs
-
-
-def build_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    exempt = tuple(f".{name}" for name in UNDECAYED_PARAMETERS)
-    named = list(network.named_parameters())
-    groups = [
-        {"params": [value for name, value in named if not name.endswith(exempt)], "weight_decay": recipe.weight_decay},
-        {"params": [value for name, value in named if name.endswith(exempt)], "weight_decay": 0.0},
-    ]
-    return torch.optim.Adam(groups, recipe.learning_rate, (recipe.betas[0], recipe.betas[1]), fused=True)
 
 
 class Objective(nn.Module):

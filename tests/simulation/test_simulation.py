@@ -7,9 +7,11 @@ from scipy import ndimage
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_labelled, read_scan, source_of
 from custom_components.simulation import simulate_case
+from custom_components.simulation.aorta import draw_aorta
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.cerebral import draw_sacs
 from custom_components.simulation.manifest import is_simulated
+from custom_components.simulation.torso import draw_spine
 from custom_components.workflows.simulate import simulate
 from tests.toys import AORTA, BOTH, HEAD
 
@@ -60,6 +62,12 @@ def test_aorta_is_one_piece_with_bright_lumen_and_dark_thrombus():
         assert np.median(scan.array[label.array == 1]) > 100
         core = ndimage.binary_erosion(label.array == 2)
         assert not core.any() or 15 < np.median(scan.array[core]) < 75
+
+
+def test_some_aortas_have_a_second_sac_above_the_renal_arteries():
+    rngs = [np.random.default_rng(seed) for seed in range(100)]
+    radii = np.array([draw_aorta(rng, draw_spine(rng)).at(260)[3] for rng in rngs])
+    assert 5 < np.count_nonzero(radii > 21) < 30  # no healthy one is that wide
 
 
 def fine_texture(hu, where):

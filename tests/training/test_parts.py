@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 from custom_components.errors import UserError
 from custom_components.io import LabelledCase, Source, Volume
-from custom_components.networks import MTMU
 from custom_components.networks.factory import build_network
 from custom_components.training.cache import CachedCase
-from custom_components.training.objective import Objective, build_optimizer, last_warm_up_epoch
+from custom_components.training.objective import Objective, last_warm_up_epoch
 from custom_components.training.patches import Patches
 from custom_components.training.progress import REFINEMENT, WARM_UP, Progress
 from custom_components.training.split import split_cases
+from custom_components.workflows.bundles import recipe_of
 from custom_components.workflows.crossval import assign_folds
-from tests.toys import AORTA, BOTH, HEAD, TINY, recipe_of, toy_scan
+from tests.toys import AORTA, BOTH, HEAD, TINY, toy_scan
 
 NOWHERE = Source("", Path(), ())
 
@@ -72,16 +72,6 @@ def test_last_phase_is_published_unless_clearly_worse(refined, winner):
     for phase, dice in ((WARM_UP, 0.8), (WARM_UP, 0.6), (REFINEMENT, refined), (REFINEMENT, 0.1)):
         progress.offer(phase, {"aneurysm": dice}, {})
     assert (progress.winner()["phase"], progress.best[WARM_UP]["score"]) == (winner, 0.8)
-
-
-def test_weight_decay_spares_the_scans_time_scales():
-    network = MTMU(width=4)
-    before = {name: value.clone() for name, value in network.named_parameters()}
-    for parameter in network.parameters():
-        parameter.grad = torch.zeros_like(parameter)
-    build_optimizer(network, recipe_of(HEAD)).step()
-    unmoved = {n.split("mamba.")[-1] for n, p in network.named_parameters() if p.any() and torch.equal(p, before[n])}
-    assert unmoved == {"A_log", "D", "dt_proj.bias"}
 
 
 @pytest.mark.parametrize(("epoch", "expected"), [(1, 0.4), (30, 0.4), (31, 0.32), (61, 0.256)])

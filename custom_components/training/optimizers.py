@@ -1,0 +1,60 @@
+"""Adam, as in both papers, and Muon, which learns in fewer steps."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..networks.mamba import UNDECAYED_PARAMETERS
+from ..recipe import Recipe
+
+NARROWEST_MATRIX = 8  # class heads and depthwise filters are narrower, and stay with Adam
+ADAM_STEP_RMS = 0.2  # Muon's steps get the size that Adam's have, so that one learning rate serves both
+NOISE_FLOOR = 4e-6  # directions with less than this share of a step's energy are not raised in full
+
+
+def build_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    exempt = tuple(f".{name}" for name in UNDECAYED_PARAMETERS)
+    decayed = [value for name, value in network.named_parameters() if not name.endswith(exempt)]
+    undecayed = [value for name, value in network.named_parameters() if name.endswith(exempt)]
+    betas = recipe.betas[0], recipe.betas[1]
+    group: dict[str, Any] = {"params": decayed, "weight_decay": recipe.weight_decay}
+    if recipe.optimizer == "adam":
+        return torch.optim.Adam([group, {"params": undecayed}], recipe.learning_rate, betas, fused=True)
+    matrices = group | {"params": [value for value in decayed if _is_matrix(value)], "muon": True}
+    others = {"params": [value for value in decayed if not _is_matrix(value)] + undecayed}
+    return Muon([matrices, others], recipe.learning_rate, betas)
+
+
+def _is_matrix(weights: Tensor) -> bool:
+    return weights.ndim > 1 and min(len(weights), weights[0].numel()) >= NARROWEST_MATRIX
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values set to 1."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    unit = matrix / matrix.norm().clamp_min(1e-20)
+    energies, directions = torch.linalg.eigh((unit @ unit.T).nan_to_num())  # the trainer reports what is not finite
+    return (directions * (energies.clamp_min(0) + NOISE_FLOOR).rsqrt()) @ directions.T @ unit
+
+
+class Muon(torch.optim.Adam):
+    """Orthogonalised Nesterov momentum for the groups marked ``muon``, and Adam for the others.
+
+    torch's own Muon takes no convolution kernels, and works in bfloat16, which most CPUs only emulate.
+    """
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in (group for group in self.param_groups if group.get("muon")):
+            rate, beta = group["lr"], group["betas"][0]
+            for weights in (weights for weights in group["params"] if weights.grad is not None):
+                if not self.state[weights]:
+                    self.state[weights] = {"momentum": torch.zeros_like(weights), "step": torch.tensor(0.0)}
+                momentum = self.state[weights]["momentum"].lerp_(weights.grad, 1 - beta)
+                direction = orthogonalise(weights.grad.lerp(momentum, beta).flatten(1))
+                weights.mul_(1 - rate * group["weight_decay"])
+                weights.sub_(direction.reshape(weights.shape), alpha=rate * ADAM_STEP_RMS * max(direction.shape) ** 0.5)
+                weights.grad = None  # so that Adam passes over it
+        super().step()

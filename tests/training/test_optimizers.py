@@ -1,0 +1,74 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import polar
+
+from custom_components.networks import MTMU
+from custom_components.training.optimizers import build_optimizer, orthogonalise
+from custom_components.workflows.bundles import recipe_of
+from tests.toys import HEAD
+
+
+@pytest.mark.parametrize("shape", [(8, 27), (32, 864), (40, 8)])
+@pytest.mark.parametrize("scale", [1e-8, 1, 1e6])
+def test_orthogonalised_matrix_is_the_polar_factor(shape, scale):
+    matrix = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    np.testing.assert_allclose(orthogonalise(torch.from_numpy(matrix * scale)), polar(matrix)[0], atol=1e-3)
+
+
+def test_no_gradient_is_no_step_and_a_bad_one_is_not_hidden():
+    assert not orthogonalise(torch.zeros(8, 27)).any()
+    assert orthogonalise(torch.full((8, 27), torch.inf)).isnan().all()
+
+
+def layers():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Linear(24, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+
+
+def take_steps(network, optimizer, seeds):
+    for seed in seeds:
+        generator = torch.Generator().manual_seed(seed)
+        for weights in network.parameters():
+            weights.grad = torch.randn(weights.shape, generator=generator)
+        optimizer.step()
+
+
+def test_muon_follows_torchs_muon_on_matrices_and_adam_elsewhere():
+    recipe = recipe_of(HEAD, optimizer="muon", learning_rate=0.01, weight_decay=0.1)
+    start, ours, muon, adam = (layers() for _ in range(4))
+    take_steps(ours, build_optimizer(ours, recipe), range(5))
+    peer = torch.optim.Muon([muon[0].weight], 0.01, 0.1, recipe.betas[0], adjust_lr_fn="match_rms_adamw")
+    take_steps(muon, peer, range(5))
+    take_steps(adam, torch.optim.Adam(adam.parameters(), 0.01, recipe.betas), range(5))
+    moved, expected = ((network[0].weight - start[0].weight).flatten() for network in (ours, muon))
+    assert torch.cosine_similarity(moved, expected, 0) > 0.97  # torch's singular values are only near 1
+    assert (moved.norm() / expected.norm()).item() == pytest.approx(1, abs=0.2)
+    torch.testing.assert_close([ours[0].bias, ours[2].weight], [adam[0].bias, adam[2].weight])
+
+
+def test_muon_continues_exactly_from_its_saved_state(tmp_path):
+    recipe, network = recipe_of(HEAD, optimizer="muon"), layers()
+    optimizer = build_optimizer(network, recipe)
+    take_steps(network, optimizer, range(3))
+    torch.save(optimizer.state_dict(), tmp_path / "state.pt")
+    resumed = copy.deepcopy(network)
+    second = build_optimizer(resumed, recipe)
+    second.load_state_dict(torch.load(tmp_path / "state.pt", weights_only=True))
+    take_steps(network, optimizer, range(3, 6))
+    take_steps(resumed, second, range(3, 6))
+    torch.testing.assert_close(resumed.state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_weight_decay_spares_the_scans_time_scales(optimizer):
+    network = MTMU(width=4)
+    before = {name: value.clone() for name, value in network.named_parameters()}
+    for parameter in network.parameters():
+        parameter.grad = torch.zeros_like(parameter)
+    build_optimizer(network, recipe_of(HEAD, optimizer=optimizer, weight_decay=0.1)).step()
+    unmoved = {n.split("mamba.")[-1] for n, p in network.named_parameters() if p.any() and torch.equal(p, before[n])}
+    assert {"A_log", "D", "dt_proj.bias"} <= unmoved and "in_proj.weight" not in unmoved
+    assert optimizer == "muon" or len(unmoved) == 3
