@@ -11,22 +11,20 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from custom_components import segment
-from custom_components.io import Volume, find_masks, read_json, read_mask, source_of, write_volume
+from custom_components.io import Volume, read_json, read_mask, read_scan, source_of
 from custom_components.metrics import score_masks
-from custom_components.simulation.cases import simulate_head
-from custom_components.simulation.cerebral import Sac
-from custom_components.simulation.scanner import Protocol
 from custom_components.tasks import AORTA, HEAD
-from custom_components.voxels import ALL_NEIGHBOURS
 from custom_components.workflows.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
+from .failures import PER_ROW, draw, draw_worst, section
+from .real_shapes import write_heads
+
 FOLDER = Path("runs/starter-scores")
 REAL = Path(os.environ.get("ANEURYSM_TEST_DATA", "../shared/data"))
-UNSEEN_SCANS = {HEAD: 10, AORTA: 10}
+UNSEEN_SCANS = {HEAD: 20, AORTA: 20}
 FINE_TUNING = {"epochs": 5, "split_ratios": [1, 0, 0], "decay_epochs": 2, "lr_decay": 0.5, "learning_rate": 1e-3}
 
 
@@ -53,10 +51,12 @@ def print_lesions(summary: dict) -> None:
 
 def unseen_heads() -> None:
     print_lesions(evaluate(HEAD, unseen_data(HEAD), "unseen"))
+    draw_worst(HEAD, unseen_data(HEAD), FOLDER / HEAD / "unseen")
 
 
 def unseen_abdomens() -> None:
     evaluate(AORTA, unseen_data(AORTA), "unseen", measure=True)
+    draw_worst(AORTA, unseen_data(AORTA), FOLDER / AORTA / "unseen")
     with (FOLDER / AORTA / "unseen" / "agreement.csv").open() as file:
         rows = [
             row for row in csv.DictReader(file) if (row["structure"], row["measure"]) == ("aneurysm", "max_diameter_mm")
@@ -71,44 +71,32 @@ def exhaustive() -> None:
     evaluate(AORTA, unseen_data(AORTA), "exhaustive", strategy="voting", overlap=0.875)
 
 
-def real_sacs(rng: np.random.Generator) -> list[Sac]:
-    sacs = []
-    for source in find_masks(REAL / "aneurysm_masks"):
-        mask = read_mask(source, labels={1: "aneurysm"})
-        pieces, count = ndimage.label(mask.array, ALL_NEIGHBOURS)
-        sacs += [_as_sac(Volume(pieces == number, mask.affine), rng) for number in range(1, count + 1)]
-    return sacs
-
-
-def _as_sac(lesion: Volume, rng: np.random.Generator) -> Sac:
-    inside = np.pad(lesion.array, 6)
-    field = ndimage.distance_transform_edt(~inside, lesion.spacing) - ndimage.distance_transform_edt(
-        inside, lesion.spacing
-    )
-    points = apply_affine(lesion.affine, np.argwhere(lesion.array))
-    centre, turn = points.mean(0), Rotation.from_quat(rng.normal(size=4)).as_matrix()
-
-    def distance(at: np.ndarray) -> np.ndarray:
-        index = apply_affine(np.linalg.inv(lesion.affine), at @ turn + centre) + 6
-        return ndimage.map_coordinates(field, np.moveaxis(index, -1, 0), order=1, cval=9)
-
-    return Sac(distance, np.linalg.norm(points - centre, axis=1).max() + 1)
-
-
 def real_shapes() -> None:
-    """Real aneurysms' shapes, two a scan, on simulated arteries."""
-    data, sacs = FOLDER / HEAD / "real_shapes_data", real_sacs(np.random.default_rng(0))
-    for first in range(0, len(sacs), 2):
-        scan, label = simulate_head(np.random.default_rng([22, first]), Protocol(), sacs=sacs[first : first + 2])
-        write_volume(data / "imagesTr" / f"{first}.nii.gz", scan)
-        write_volume(data / "labelsTr" / f"{first}.nii.gz", label)
+    data = FOLDER / HEAD / "real_shapes_data"
+    write_heads(REAL / "aneurysm_masks", data)
     print_lesions(evaluate(HEAD, data, "real_shapes"))
+    draw_worst(HEAD, data, FOLDER / HEAD / "real_shapes")
+
+
+def segment_and_draw(path: Path, label_path: Path | None = None) -> tuple[Volume, Volume]:
+    """The mask and label of a real scan. Its picture stays in ``FOLDER``, as the scan is not ours to publish."""
+    scan, (mask, _) = read_scan(source_of(path)), segment(path, BUNDLES / AORTA / "starter")
+    label = Volume(np.zeros_like(mask.array), mask.affine)
+    if label_path:
+        label = read_mask(source_of(label_path), labels={1: "aorta"}, like=mask)
+    shares = np.linspace([0.5, 0.5, 0.03], [0.5, 0.5, 0.9], 2 * PER_ROW)
+    sections = [
+        section("", (scan, mask, label), at, 260) for at in apply_affine(scan.affine, shares * scan.array.shape)
+    ]
+    (FOLDER / AORTA).mkdir(parents=True, exist_ok=True)
+    draw(FOLDER / AORTA / f"{source_of(path).name}.png", [sections[:PER_ROW], sections[PER_ROW:]])
+    return mask, label
 
 
 def real_aorta() -> None:
-    mask, _ = segment(REAL / "aorta_cta" / "ct.nii.gz", BUNDLES / AORTA / "starter")
-    write_volume(FOLDER / AORTA / "aorta_cta.nii.gz", mask)
-    true = read_mask(source_of(REAL / "aorta_cta" / "aorta.nii.gz"), labels={1: "aorta"}, like=mask).array > 0
+    mask, label = segment_and_draw(REAL / "aorta_cta" / "ct.nii.gz", REAL / "aorta_cta" / "aorta.nii.gz")
+    segment_and_draw(REAL / "dicom" / "abdomen_jpeg2000")
+    true = label.array > 0
     # Below the arch the label falls into two pieces, of which the descending aorta is the one further back.
     for top in range(true.shape[2], 0, -1):
         pieces, count = ndimage.label(true[..., :top])
@@ -130,7 +118,7 @@ def fine_tuning() -> None:
         root, folder = BUNDLES / bundle, FOLDER / bundle
         simulate(bundle, folder / "five", cases=5, seed=23, protocol="low_dose")
         simulate(bundle, folder / "low_dose", cases=6, seed=24, protocol="low_dose")
-        for name, start in (("fine_tuned", {"pretrained": root / "starter"}), ("scratch", {"learning_rate": 3e-3})):
+        for name, start in (("fine_tuned", {"pretrained": root / "starter"}), ("scratch", {"learning_rate": 5e-3})):
             flags = FINE_TUNING | start | {"patches_per_scan": 64 if bundle == HEAD else 8}
             run_config(
                 root, "train.json", ["small"], dataset_dir=folder / "five", ckpt_dir=folder / f"{name}_model", **flags

@@ -25,4 +25,6 @@ def agreement_plot(name: str, true: Sequence[float], predicted: Sequence[float],
     for key, style in (("bias", "-"), ("lower_limit", ":"), ("upper_limit", ":")):
         differences.axhline(figures[key], color=INK, linestyle=style, linewidth=1)
     differences.set(xlabel="Mean of the two", ylabel="Prediction − label")
+    for axes in (regression, differences):
+        axes.locator_params("x", nbins=4)  # volumes have six digits
     return data_uri(figure)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..io.atomic import atomic_path
-from .figures import LABEL_COLOURS
+from .figures import HALO, LABEL_COLOURS
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,6 @@ def write_feature_maps(path: Path, rows: list[FeatureRow]) -> None:
             axes.invert_xaxis()  # seen from the feet
             axes.set_title(title, fontsize=9, parse_math=False)
             for letter, x, y in (("R", 0.02, 0.5), ("L", 0.93, 0.5), ("A", 0.5, 0.93)):
-                axes.text(x, y, letter, color="white", transform=axes.transAxes)
+                axes.text(x, y, letter, color="white", transform=axes.transAxes, path_effects=HALO)
     with atomic_path(path) as partial:
         figure.savefig(partial, metadata={"Software": None})

@@ -4,11 +4,13 @@ import base64
 import io
 
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 # Vermilion, sky blue and yellow stay apart in every common form of colour blindness.
 LABEL_COLOURS = {1: "#f2603d", 2: "#56b4e9"}
 CHORD_COLOUR = "#ffe14d"
 INK = "#1c2733"
+HALO = [withStroke(linewidth=2.2, foreground="black")]
 
 
 def data_uri(figure: Figure) -> str:

@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
 from trimesh import Trimesh
 from trimesh.intersections import mesh_plane
 
 from ..morphometry.grid import sample, unit
-from .figures import CHORD_COLOUR, LABEL_COLOURS
+from .figures import CHORD_COLOUR, HALO, LABEL_COLOURS
 from .result import AORTA_BUNDLE, CaseResult
 
 PIXELS = 480
@@ -23,7 +22,6 @@ LEFT, ANTERIOR, SUPERIOR = np.diag([-1.0, 1.0, 1.0])
 STANDARD_PLANES = {"Axial": (LEFT, ANTERIOR), "Coronal": (LEFT, SUPERIOR), "Sagittal": (-ANTERIOR, SUPERIOR)}
 SECOND_LETTER = np.sin(np.radians(20))  # a direction this far off its axis is named by two letters
 SCALE_BARS_MM = (1, 2, 5, 10, 20, 50, 100)
-HALO = [withStroke(linewidth=2.2, foreground="black")]
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ def write_surface_errors(path: Path, predicted: dict[str, Trimesh], true: dict[s
         for title, mesh, other in (("predicted", ours, true[name]), ("label", true[name], ours)):
             for view in VIEWS:
                 _draw(next(panels), f"{name.replace('_', ' ')}: {title}\n{view}", mesh, other, view, corners, scale)
-    label = "Distance to the other surface, mm"
+    label = "Distance, mm"
     figure.colorbar(ScalarMappable(scale, "plasma"), ax=figure.axes, label=label, extend="max", aspect=30, shrink=0.8)
     with atomic_path(path) as partial:
         figure.savefig(partial, metadata={"Software": None})

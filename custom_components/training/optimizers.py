@@ -22,7 +22,7 @@ def build_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer
     if recipe.optimizer == "adam":
         return torch.optim.Adam([group, {"params": undecayed}], recipe.learning_rate, betas, fused=True)
     matrices = group | {"params": [value for value in decayed if _is_matrix(value)], "muon": True}
-    others = {"params": [value for value in decayed if not _is_matrix(value)] + undecayed}
+    others: dict[str, Any] = {"params": [value for value in decayed if not _is_matrix(value)] + undecayed}
     return Muon([matrices, others], recipe.learning_rate, betas)
 
 
