@@ -35,8 +35,9 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     unit = matrix / matrix.norm().clamp_min(1e-20)
-    energies, directions = torch.linalg.eigh((unit @ unit.T).nan_to_num())  # the trainer reports what is not finite
-    return (directions * (energies.clamp_min(0) + NOISE_FLOOR).rsqrt()) @ directions.T @ unit
+    gram = (unit @ unit.T).nan_to_num()  # the trainer reports what is not finite
+    energies, directions = torch.linalg.eigh(gram.double())  # in float32, a dead channel's denormals give NaN
+    return ((directions * (energies.clamp_min(0) + NOISE_FLOOR).rsqrt()) @ directions.T).to(unit.dtype) @ unit
 
 
 class Muon(torch.optim.Adam):

@@ -23,6 +23,13 @@ def test_no_gradient_is_no_step_and_a_bad_one_is_not_hidden():
     assert orthogonalise(torch.full((8, 27), torch.inf)).isnan().all()
 
 
+def test_dead_channels_leave_the_step_finite():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        rows = 10.0 ** rng.uniform(-24, 0, (32, 1)) * (rng.random((32, 1)) < 0.6)
+        assert orthogonalise(torch.from_numpy(rng.normal(size=(32, 96)) * rows).float()).norm() < 32**0.5
+
+
 def layers():
     torch.manual_seed(0)
     return torch.nn.Sequential(torch.nn.Linear(24, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
