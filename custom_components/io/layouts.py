@@ -28,6 +28,7 @@ def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
     elif listing := _case_list(root):
         file, rows = listing
         sources = listed_images(file, [row for row in rows if row.image])
+        sources += _unlisted_scans(file, rows, sources, exclude) if root.is_dir() else []
     else:
         sources = scans_under(root, exclude=exclude)
     return _checked(sources, f"{root} holds no scans. Give {FORMATS}, or a folder of them.")
@@ -70,6 +71,15 @@ def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
             "names, or a CSV UTF-8 file with the columns image and label."
         )
     return sorted(cases, key=lambda case: case.name), problems
+
+
+def _unlisted_scans(file: Path, rows: list[Row], listed: list[Source], exclude: Sequence[Path]) -> list[Source]:
+    """A folder's list often names only the scans that are labelled so far."""
+    labels = [case.label for case in listed_cases(file, [row for row in rows if row.label])[0]]
+    label_folders = {label.path.parent for label in labels} - {up for scan in listed for up in scan.path.parents}
+    known = {path.resolve() for source in (*listed, *labels) for path in source.files}
+    found = scans_under(file.parent, exclude=[*exclude, *label_folders])
+    return [scan for scan in found if not any(path.resolve() in known for path in scan.files)]
 
 
 def _checked(sources: list[Source], nothing_found: str) -> list[Source]:

@@ -49,6 +49,7 @@ def segment_labels(
         if segment not in named:
             mentioned = {by_name[word] for word in segment.words if word in by_name}
             contradicted = label in named.values() or (bool(mentioned) and label not in mentioned)
+            contradicted |= "aneurysm" in segment.words and not mentioned  # an aorta's sac is lumen and thrombus
             shares_value = any(other != segment and other.value == segment.value for other in segments)
             if (contradicted and segment.value not in label_map) or (shares_value and len(labels) > 1):
                 raise UserError(

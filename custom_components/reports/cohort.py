@@ -49,6 +49,7 @@ LESION_KEYS = (
     "neck_ambiguous",
 )
 CENTROID_COLUMNS = ("centroid_r_mm", "centroid_a_mm", "centroid_s_mm")
+TABLE, INDEX = COHORT_FILES = ("measurements.csv", "index.html")
 LESION_COLUMNS = ("lesion_count", "lesion", *LESION_KEYS, *CENTROID_COLUMNS)
 
 
@@ -66,12 +67,12 @@ def write_cohort(output_dir: Path, bundle: str, cases: list[dict[str, Any]]) -> 
     ]
     measures = AORTA_COLUMNS if is_aorta else LESION_COLUMNS
     columns = ["case", "status", "finding", *measures, "warnings", "reasons", "error"]
-    write_csv(output_dir / "measurements.csv", rows, columns)
+    write_csv(output_dir / TABLE, rows, columns)
     done = [entry["values"] for entry in entries if entry["values"]]
     counts = Counter(warning for values in done for warning in dict.fromkeys(values["warnings"]))
     common = [warning for warning, count in counts.items() if count == len(done) > 1]
     page = {"title": TITLES[bundle], "is_aorta": is_aorta, "entries": entries, "done": len(done), "common": common}
-    write_page(output_dir / "index.html", "index.html", **page)
+    write_page(output_dir / INDEX, "index.html", **page)
 
 
 def _entry(output_dir: Path, bundle: str, case: dict[str, Any]) -> dict[str, Any]:

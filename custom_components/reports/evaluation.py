@@ -17,6 +17,7 @@ from .tables import write_csv
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
+EVALUATION_FILES = ("metrics.csv", "agreement.csv", SUMMARY, "evaluation.html")
 
 
 def write_evaluation(

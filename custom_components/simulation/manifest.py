@@ -18,4 +18,5 @@ def write_manifest(folder: Path, cases: dict[str, str]) -> None:
 
 
 def is_simulated(scan: Source) -> bool:
-    return scan.path.name.removesuffix(".nii.gz") in read_manifest(scan.path.resolve().parent.parent)
+    name = scan.path.name.removesuffix(".nii.gz")
+    return any(name in read_manifest(folder) for folder in scan.path.resolve().parents[:2])

@@ -17,7 +17,7 @@ from ..io import write_bytes
 from ..networks.factory import build_network
 from .card import Card
 
-WEIGHTS, CARD, RUN = "model.pt", "recipe.json", "run.json"
+WEIGHTS, CARD, RUN, DATA_LICENCE = "model.pt", "recipe.json", "run.json", "data_license.txt"
 Weights = dict[str, Tensor]
 
 
@@ -96,6 +96,14 @@ def _is_whole(folder: Path) -> bool:
         return read_card(folder).fits(weights_digest(load_tensors(folder / WEIGHTS)))
     except (UserError, AttributeError):
         return False
+
+
+def inherit_data_licence(folder: Path, pretrained: Path) -> None:
+    """A fine-tuned model owes the same credit as the one that it started from."""
+    paths = folder / DATA_LICENCE, pretrained / DATA_LICENCE
+    ours, theirs = (path.read_bytes() if path.is_file() else b"" for path in paths)
+    if theirs not in ours:
+        write_bytes(folder / DATA_LICENCE, b"\n".join(filter(None, (ours, theirs))))
 
 
 def keep_earlier_model(folder: Path) -> Path:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..io import LabelledCase, read_json, write_json
+from ..reports.cohort import COHORT_FILES
 from ..rules import whole
 from ..training.split import patient_groups
 from .bundles import run_config
@@ -74,7 +75,7 @@ def crossval(
         run_config(
             root, "inference.json", (), **held_out | shared, ckpt_dir=ckpt_dir, output_dir=predictions, report=False
         )
-    for summary in ("run.json", "index.html", "measurements.csv"):  # they list only the last fold's cases
+    for summary in ("run.json", *COHORT_FILES):  # they list only the last fold's cases
         (predictions / summary).unlink()
     shutil.rmtree(output_dir / ".cache", ignore_errors=True)
 

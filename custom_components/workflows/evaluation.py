@@ -11,12 +11,12 @@ from torch import nn
 from ..errors import UserError
 from ..io import LabelledCase, Source, Volume, content_digest, find_masks, source_of
 from ..networks.cost import count_multiply_adds, count_parameters
-from ..reports.evaluation import write_evaluation
+from ..reports.evaluation import EVALUATION_FILES, write_evaluation
 from ..reports.surface_errors import SURFACES, write_surface_errors
 from ..tasks import AORTA
 from ..training import ranks
 from ..training.card import SPLITS, Card
-from .cohort import Cohort, Job, conclude
+from .cohort import Cohort, Job, conclude, refuse_foreign_summaries
 from .dataset import Inputs
 from .findings import measure
 from .inference import MASK, Inference, origin_of
@@ -42,6 +42,7 @@ def evaluate(
     dataset = inference.dataset
     network = None if prediction_dir else inference.model.load()
     output = inference.output_dir
+    refuse_foreign_summaries(output, EVALUATION_FILES, inference.overwrite)
     cases, problems = dataset.labelled()
     if not cases:
         raise UserError("\n".join(problems) or f"{dataset.root} holds no labelled scans.")

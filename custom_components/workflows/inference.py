@@ -14,9 +14,11 @@ from torch import nn
 from ..errors import UserError
 from ..io import Source, Volume, write_dicom_seg, write_json, write_volume
 from ..reports import CaseResult, write_case, write_cohort
+from ..reports.cohort import COHORT_FILES
 from ..training import ranks
 from ..training.card import SIMULATION_WARNING
-from .cohort import Cohort, Job, Status, conclude, stored_facts
+from .case_folder import CaseFolder
+from .cohort import Cohort, Job, Status, conclude, refuse_foreign_summaries
 from .dataset import Inputs, required_path
 from .findings import NO_CONTRAST_WARNING
 from .models import ModelFolder
@@ -74,6 +76,7 @@ class Inference:
         """Write each case's results and the cohort's, and return the cases' statuses."""
         if self.dicom_seg and not find_spec("highdicom"):
             raise UserError("--dicom_seg needs highdicom. Install it: pip install highdicom")
+        refuse_foreign_summaries(self.output_dir, COHORT_FILES, self.overwrite)
         card = self.model.card
         network.to(self.device)
         steps = [*self.preprocessing.transforms, *self.postprocessing.transforms]
@@ -82,7 +85,7 @@ class Inference:
         ]
         settings = [card.weights_sha256, card.recipe.as_json(), step_settings, self.report, self.dicom_seg]
         images = (MASK, REGRIDDED_SCAN, DICOM_SEG)
-        cohort = Cohort("inference", self.output_dir, (*images, *MEASURE_FILES), self.overwrite, guarded=images)
+        cohort = Cohort("inference", self.output_dir, (*images, *MEASURE_FILES), self.overwrite)
         statuses = cohort.run(
             [
                 Job(source, partial(self._key, source, settings), partial(self._one, source, network))
@@ -123,8 +126,12 @@ class Inference:
 
 def origin_of(mask: Source) -> dict[str, Any]:
     """For one of our own masks: its model, how long that took, and the warnings that no mask alone can show."""
-    facts = stored_facts("inference", mask.path.parent) if mask.path.name == MASK else {}
+    folder = CaseFolder(mask.path.parent, "inference", [MASK])
+    stamp = folder.stamp() if mask.path.name == MASK else {}
+    facts = stamp.get("facts", {})
     lasting = [text for text in facts.get("warnings", []) if text in (SIMULATION_WARNING, NO_CONTRAST_WARNING)]
+    if facts and stamp["files"][MASK] != folder.digests().get(MASK):  # once edited, it is no longer the model's
+        facts, lasting = {}, [text for text in lasting if text == NO_CONTRAST_WARNING]
     return {"model": facts.get("model"), "inference_seconds": facts.get("inference_seconds"), "warnings": lasting}
 
 

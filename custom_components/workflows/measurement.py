@@ -10,8 +10,9 @@ import torch
 from ..errors import UserError
 from ..io import Source, find_masks, find_scans
 from ..reports import write_case, write_cohort
+from ..reports.cohort import COHORT_FILES
 from ..training import ranks
-from .cohort import Cohort, Job, conclude
+from .cohort import Cohort, Job, conclude, refuse_foreign_summaries
 from .dataset import Inputs, required_path
 from .findings import describe_case
 from .inference import MEASURE_FILES, origin_of
@@ -34,6 +35,7 @@ def measure_cohort(
 ) -> None:
     masks = find_masks(dataset.root)
     output = required_path(output_dir, "output_dir", "a folder for the results")
+    refuse_foreign_summaries(output, COHORT_FILES, overwrite)
     scans = {}
     if image_dir:
         found = find_scans(Path(image_dir), exclude=[output])

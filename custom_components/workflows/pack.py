@@ -11,12 +11,11 @@ from ..errors import UserError
 from ..io import atomic_path, read_json
 from ..reports.evaluation import SUMMARY
 from ..training.card import Card
-from ..training.store import CARD, WEIGHTS, load_model
+from ..training.store import CARD, DATA_LICENCE, WEIGHTS, load_model
 from .bundles import BUNDLES, PACKAGE
 from .model_card import data_notice, model_metadata, with_performance
 
 SOURCE_SUFFIXES = {".py", ".html", ".css", ".js", ".txt"}
-DATA_LICENCE = "data_license.txt"
 # ``bundle.find_root`` for a packed bundle, where the package can be imported only once its folder is known.
 FIND_ROOT = (
     "$str(next((Path(monai.utils.ensure_tuple(found)[0]).resolve().parents[1] for call in inspect.stack(0)"

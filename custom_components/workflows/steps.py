@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from monai.inferers import Inferer
 from monai.transforms import Transform
@@ -21,6 +22,12 @@ from .findings import describe_case
 from .models import ModelFolder
 
 Data = dict[str, Any]
+
+SAC_SIZED_ML = 20  # a ball 34 mm across
+REMOVED_WARNING = (
+    "The clean-up removed {:.0f} mL that was not joined to the main vessel. If that was the aneurysm, the mask and its "
+    "measures miss it: compare with --cleanup none."
+)
 
 
 class PrepareScand(Transform):
@@ -66,8 +73,12 @@ class RestoreMaskd(Transform):
         self.model = model
 
     def __call__(self, data: Data) -> Data:
-        mask = restore_mask(data["pred"], data["working_affine"], data["scan"], self.model.card.recipe.cleanup)
-        return data | {"mask": mask, "pred": torch.from_numpy(mask.array)[None]}
+        probabilities, affine = data["pred"], data["working_affine"]
+        mask = restore_mask(probabilities, affine, data["scan"], self.model.card.recipe.cleanup)
+        found_mm3 = sum(int(torch.count_nonzero(one > 0.5)) for one in probabilities) * abs(np.linalg.det(affine))
+        removed_ml = (found_mm3 - np.count_nonzero(mask.array) * mask.voxel_mm3) / 1000
+        warnings = [REMOVED_WARNING.format(removed_ml)] if removed_ml > SAC_SIZED_ML else []
+        return data | {"mask": mask, "pred": torch.from_numpy(mask.array)[None], "warnings": warnings}
 
 
 class MeasureMaskd(Transform):
@@ -84,7 +95,7 @@ class MeasureMaskd(Transform):
             replace(data["mask"], array=data["pred"][0].numpy()),  # a user's own step may have changed pred
             data["scan"],
             model=card.describe(),
-            warnings=card.warnings,
+            warnings=[*card.warnings, *data.get("warnings", ())],
             z_range_mm=self.z_range_mm,
         )
         return data | {"case_result": result, "result": result.as_json()}

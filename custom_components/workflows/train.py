@@ -26,7 +26,7 @@ from ..training.objective import last_warm_up_epoch
 from ..training.patches import Patches
 from ..training.progress import Progress
 from ..training.split import split_cases
-from ..training.store import WEIGHTS, load_model
+from ..training.store import WEIGHTS, inherit_data_licence, load_model
 from .check import Facts, inspect_all, read_case, refuse, summarise
 from .dataset import Inputs
 
@@ -96,6 +96,8 @@ def train(
         sides = {split: [cached[case] for case in cases if case.name in progress.split[split]] for split in SPLITS}
         keeper = Keeper(folder, recipe, progress, val_interval)
         if ranks.rank() == 0:
+            if pretrained:
+                inherit_data_licence(folder, Path(pretrained))
             logger.info("%s", summarise(facts))
             logger.info("Split: %s.", ", ".join(f"{len(sides[split])} {split}" for split in SPLITS))
             if progress.epoch:

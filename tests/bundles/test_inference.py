@@ -1,4 +1,5 @@
 import os
+import re
 import resource
 import shutil
 
@@ -8,7 +9,9 @@ import torch
 
 from custom_components import segment
 from custom_components.errors import UserError
-from custom_components.io import write_json
+from custom_components.io import Volume, write_json
+from custom_components.workflows.models import ModelFolder
+from custom_components.workflows.steps import RestoreMaskd
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, command, read, refusal, run, succeeds, toy_scan, train, voxels, weights
 
@@ -106,6 +109,7 @@ def test_another_patients_scan_of_the_same_name_does_not_replace_a_result(traine
     infer(scans / "one.nii.gz", model, out)
     before = voxels(out / "one" / "mask.nii.gz")
     other = shutil.copy(scans / "two.nii.gz", tmp_path / "one.nii.gz")
+    assert infer(scans.rename(tmp_path / "moved") / "one.nii.gz", model, out) == [True]
     with pytest.raises(UserError, match="another input"):
         infer(other, model, out)
     assert np.array_equal(voxels(out / "one" / "mask.nii.gz"), before)
@@ -119,8 +123,48 @@ def test_mask_that_a_person_made_or_edited_is_not_replaced(trained, scans, tmp_p
     _, label, affine = toy_scan(HEAD)
     mask = write_nifti(tmp_path / "out" / "one" / "mask.nii.gz", label, affine)
     with pytest.raises(UserError, match="that was edited"):
-        infer(scans, trained(HEAD)[1], tmp_path / "out", overlap=0.3)
+        infer(scans, trained(HEAD)[1], tmp_path / "out")
+    run(HEAD, "measure", dataset_dir=tmp_path / "out", output_dir=tmp_path / "out")
+    assert read(mask.with_name("measurements.json"))["model"] is None
     assert np.array_equal(voxels(mask), label)
+
+
+def test_overwrite_takes_a_persons_files_only_when_a_result_replaces_them(trained, scans, tmp_path):
+    folder = tmp_path / "out" / "one"
+    folder.mkdir(parents=True)
+    for name in ("mask.nii.gz", "lesion_7.stl"):
+        (folder / name).write_text("mine")
+    with pytest.raises(UserError, match="2 of 2 cases failed"):
+        infer(scans, trained(HEAD)[1], folder.parent, overwrite=True, hu_offset=5000)
+    assert [path.read_text() for path in folder.iterdir()] == ["mine", "mine"]
+    infer(scans, trained(HEAD)[1], folder.parent, overwrite=True)
+    assert voxels(folder / "mask.nii.gz").any() and not (folder / "lesion_7.stl").exists()
+
+
+@pytest.mark.parametrize("name", ["one/lumen.stl", "one/report.html", "measurements.csv", "index.html"])
+def test_file_that_no_run_wrote_is_not_replaced(trained, scans, tmp_path, name):
+    (tmp_path / "out" / "one").mkdir(parents=True)
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(UserError, match="Choose another --output_dir"):
+        infer(scans, trained(HEAD)[1], tmp_path / "out")
+    assert (tmp_path / "out" / name).read_text() == "mine"
+
+
+def test_results_do_not_name_the_folders_above_the_scans(trained, scans, tmp_path):
+    infer(scans.rename(tmp_path / "Doe_Jane"), trained(HEAD)[1], tmp_path / "out", report=True)
+    assert not [path for path in (tmp_path / "out").rglob("*.*") if b"Doe_Jane" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(("radius", "expected_ml"), [(6, []), (15, [4 / 3 * np.pi * 3**3])])
+def test_large_piece_that_the_clean_up_removes_is_reported(trained, radius, expected_ml):
+    x, y, z = np.indices((80, 40, 100))
+    lumen = (np.hypot(x - 10, y - 20) < 6) | (np.hypot(np.hypot(x - 55, y - 20), z - 30) < radius)
+    affine = np.diag([2, 2, 2, 1.0])
+    scan = Volume(np.where(lumen, 300, 0).astype(np.int16), affine)
+    data = {"pred": torch.from_numpy(np.stack([lumen, 0 * lumen])).float(), "working_affine": affine, "scan": scan}
+    model = ModelFolder(AORTA, trained(AORTA)[1])
+    warnings = RestoreMaskd(model)(data)["warnings"]
+    assert [int(re.search(r"removed (\d+) mL", text)[1]) for text in warnings] == pytest.approx(expected_ml, rel=0.02)
 
 
 def test_failed_write_leaves_no_half_result(trained, scans, tmp_path):

@@ -238,3 +238,12 @@ def test_two_ranks_train_one_model_and_resume(data, tmp_path):
     shutil.rmtree(model)
     with pytest.raises(UserError, match="torchrun"):
         train(HEAD, data, model, "multi_gpu_train")
+
+
+def test_fine_tuned_model_keeps_the_data_credit(trained, tmp_path):
+    data, model = trained(HEAD)
+    parent = shutil.copytree(model, tmp_path / "parent")
+    (parent / "data_license.txt").write_text("Credit to A.\n")
+    for epochs in (1, 2):
+        train(HEAD, data, tmp_path / "child", pretrained=parent, epochs=epochs)
+    assert (tmp_path / "child" / "data_license.txt").read_text() == "Credit to A.\n"

@@ -187,3 +187,9 @@ def test_a_decathlon_list(listed):
 def test_a_case_from_two_paths(listed):
     case = labelled_case(str(listed / "ct/a.nii"), listed / "seg/b.nii")
     assert (case.name, case.image.path, case.label.path) == ("a", listed / "ct/a.nii", listed / "seg/b.nii")
+
+
+def test_scans_that_a_folders_list_leaves_out_are_still_found(listed):
+    (listed / "cases.csv").write_text("image,label\nct/a.nii,seg/a.nii\n")
+    assert sorted(scan.path.name for scan in find_scans(listed)) == ["a.nii", "b.nii", "é.nii"]
+    assert [scan.path.name for scan in find_scans(listed / "cases.csv")] == ["a.nii"]

@@ -124,6 +124,7 @@ def test_slicer_segments_by_name_layer_and_cropped_extent(tmp_path, array, segme
         (SWAPPED, [("thrombus", 0, 1), ("Segment_2", 0, 2)], 0, "segment 2"),
         (SWAPPED, [("mural thrombus", 0, 1), ("aortic lumen", 0, 2)], 0, "segment 1"),
         (LAYERS, [("Segment_1", 0, 1), ("Segment_2", 1, 1)], 0, "segment 1"),
+        (MASK.clip(0, 1), [("Aneurysm", 0, 1)], 0, "segment 1"),
         (MASK * 3, [("kidney", 0, 3)], 0, "holds 3"),
         (MASK, [("lumen", 0, 1)], 7, "grid"),
         (MASK[:-4], [("lumen", 0, 1)], 1.5, "shifted"),

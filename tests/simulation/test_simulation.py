@@ -1,3 +1,4 @@
+import shutil
 from functools import cache
 
 import numpy as np
@@ -103,5 +104,9 @@ def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):
     simulate(HEAD, tmp_path, cases=1, seed=3)
     (only,), problems = find_labelled(tmp_path)
     assert not problems and is_simulated(only.image)
+    beside = shutil.copytree(tmp_path / "imagesTr", tmp_path / "elsewhere" / "scans")
+    assert not is_simulated(source_of(beside))
+    shutil.copy(tmp_path / "simulation.json", beside)
+    assert is_simulated(source_of(beside))
     with pytest.raises(UserError, match="already holds"):
         simulate(HEAD, tmp_path, cases=1, seed=3, protocol="low_dose")
