@@ -13,7 +13,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_components import segment
-from custom_components.io import Volume, read_json, read_mask, read_scan, source_of
+from custom_components.io import Volume, find_labelled, read_json, read_mask, read_scan, source_of
 from custom_components.metrics import score_masks
 from custom_components.tasks import AORTA, HEAD
 from custom_components.workflows.bundles import BUNDLES, run_config
@@ -25,6 +25,7 @@ from .real_shapes import write_heads
 FOLDER = Path("runs/starter-scores")
 REAL = Path(os.environ.get("ANEURYSM_TEST_DATA", "../shared/data"))
 UNSEEN_SCANS = {HEAD: 20, AORTA: 20}
+PARITY_SCANS = 10
 FINE_TUNING = {"epochs": 5, "split_ratios": [1, 0, 0], "decay_epochs": 2, "lr_decay": 0.5, "learning_rate": 1e-3}
 
 
@@ -67,8 +68,10 @@ def unseen_abdomens() -> None:
 
 def exhaustive() -> None:
     """The default inference against the slowest, with the same weights and clean-up."""
-    evaluate(HEAD, unseen_data(HEAD), "exhaustive", strategy="exhaustive", overlap=0.5)
-    evaluate(AORTA, unseen_data(AORTA), "exhaustive", strategy="voting", overlap=0.875)
+    for bundle, slowest in ((HEAD, {"strategy": "exhaustive"}), (AORTA, {"strategy": "voting", "overlap": 0.875})):
+        cases = find_labelled(unseen_data(bundle))[0][:PARITY_SCANS]
+        for name, flags in (("default", {}), ("exhaustive", slowest)):
+            evaluate(bundle, unseen_data(bundle), name, None, **{"dataset#data": cases}, **flags)
 
 
 def real_shapes() -> None:

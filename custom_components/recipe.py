@@ -10,7 +10,7 @@ from .tasks import HEAD, LABELS
 
 NETWORKS = ("MTMU", "CACUNet", "UNet", "SegResNet", "AttentionUnet", "DynUNet", "UNETR", "SwinUNETR")
 ARCHITECTURE = ("network_name", "width", "network_args")  # the weights fit no other values of these
-INFERENCE = ("strategy", "overlap", "cleanup")  # these may change after training
+INFERENCE = ("strategy", "overlap", "cleanup", "min_confidence")  # these may change after training
 
 FRACTION = number(0, 1)
 SIZE = several(3, whole(8, 1024))
@@ -43,6 +43,7 @@ class Recipe:
     strategy: str = _setting(one_of("fast", "exhaustive", "voting"))
     overlap: float = _setting(number(0, 0.95))
     cleanup: str = _setting(one_of("none", "tree", "largest"), "none")
+    min_confidence: float = _setting(FRACTION, 0)
 
     split_ratios: tuple[float, ...] = _setting(several(3, number(0)))
     patches_per_scan: int = _setting(whole(1))

@@ -26,7 +26,7 @@ def _dice(network: nn.Module, case: CachedCase, recipe: Recipe) -> dict[str, flo
     scan, label = case.volumes()
     probabilities = predict(normalise(scan.array, recipe.window)[None], network, recipe)[0]
     predicted = np.zeros(label.array.shape, np.uint8)
-    if result := classify(probabilities, scan.affine, recipe.cleanup):
+    if result := classify(probabilities, scan.affine, recipe.cleanup, recipe.min_confidence):
         classes = result[1]
         start = np.linalg.solve(scan.affine, classes.affine[:, 3])[:3].round().astype(int)
         predicted[tuple(slice(a, a + n) for a, n in zip(start, classes.array.shape, strict=True))] = classes.array

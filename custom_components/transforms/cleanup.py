@@ -17,6 +17,11 @@ GAP_DRIFT_MM = 6  # how far the vessel may move sideways across a gap
 VESSEL_DIAMETER_MM = (14, 40)
 
 
+def keep_confident(mask: np.ndarray, probability: np.ndarray, least: float) -> np.ndarray:
+    """The pieces, whole, whose probability reaches ``least`` somewhere. A higher threshold would shrink them too."""
+    return mask * ndimage.binary_propagation((probability >= least) & (mask > 0), ALL_NEIGHBOURS, mask > 0)
+
+
 def keep_largest(mask: Volume) -> np.ndarray:
     """The largest piece of each class, as published. It deletes thrombus that lies in separate deposits."""
     kept = np.zeros_like(mask.array)

@@ -10,7 +10,7 @@ from ..io.volume import Volume
 from ..recipe import Recipe
 from ..tasks import HEAD
 from ..voxels import bounding_box, crop, to_ras_order
-from .cleanup import CLEANUPS
+from .cleanup import CLEANUPS, keep_confident
 from .landmarks import body_box, without_neck_and_chest
 from .resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 
@@ -46,7 +46,9 @@ def normalise(hu: np.ndarray, window: Sequence[float]) -> torch.Tensor:
     return image.sub_(window[0]).div_(window[1] - window[0]).clamp_(0, 1)[None]
 
 
-def classify(probabilities: torch.Tensor, affine: np.ndarray, cleanup: str) -> tuple[np.ndarray, Volume] | None:
+def classify(
+    probabilities: torch.Tensor, affine: np.ndarray, cleanup: str, min_confidence: float = 0
+) -> tuple[np.ndarray, Volume] | None:
     """Around what the clean-up keeps: the probabilities (C, x, y, z) and their classes. None if nothing is kept."""
     if not probabilities.amax().isfinite():
         raise UserError("The network's output is not finite, so its weights are damaged. Train the model again.")
@@ -56,15 +58,18 @@ def classify(probabilities: torch.Tensor, affine: np.ndarray, cleanup: str) -> t
         return None
     maps = probabilities[(slice(None), *box)].float().cpu().numpy().copy()
     found = Volume(most_probable(maps), Grid(probabilities.shape[1:], affine).part(box).affine)
-    kept = Volume(CLEANUPS[cleanup](found), found.affine)
+    sure = keep_confident(found.array, maps.sum(0), min_confidence) if min_confidence else found.array
+    kept = Volume(CLEANUPS[cleanup](Volume(sure, found.affine)), found.affine)
     maps[:, kept.array != found.array] = 0
     box = bounding_box(kept.array, margin=2)
     return None if box is None else (maps[(slice(None), *box)], crop(kept, box))
 
 
-def restore_mask(probabilities: torch.Tensor, affine: np.ndarray, scan: Volume, cleanup: str) -> Volume:
+def restore_mask(
+    probabilities: torch.Tensor, affine: np.ndarray, scan: Volume, cleanup: str, min_confidence: float = 0
+) -> Volume:
     """The mask on exactly the scan's grid, from foreground probabilities (C, X, Y, Z) on the working grid."""
-    result = classify(probabilities, affine, cleanup)
+    result = classify(probabilities, affine, cleanup, min_confidence)
     if result is None:
         return Volume(np.zeros(scan.array.shape, np.uint8), scan.affine)
     maps, classes = result

@@ -20,7 +20,7 @@ class ModelFolder:
     """Reads nothing until asked, so that a config builds with no model.
 
     Args:
-        settings: ``strategy``, ``overlap`` and ``cleanup``; each that is not None replaces the stored one.
+        settings: those in ``INFERENCE``; each that is not None replaces the stored one.
     """
 
     def __init__(

@@ -73,8 +73,8 @@ class RestoreMaskd(Transform):
         self.model = model
 
     def __call__(self, data: Data) -> Data:
-        probabilities, affine = data["pred"], data["working_affine"]
-        mask = restore_mask(probabilities, affine, data["scan"], self.model.card.recipe.cleanup)
+        probabilities, affine, recipe = data["pred"], data["working_affine"], self.model.card.recipe
+        mask = restore_mask(probabilities, affine, data["scan"], recipe.cleanup, recipe.min_confidence)
         found_mm3 = sum(int(torch.count_nonzero(one > 0.5)) for one in probabilities) * abs(np.linalg.det(affine))
         removed_ml = (found_mm3 - np.count_nonzero(mask.array) * mask.voxel_mm3) / 1000
         warnings = [REMOVED_WARNING.format(removed_ml)] if removed_ml > SAC_SIZED_ML else []

@@ -235,3 +235,9 @@ def test_any_tools_masks_are_measured_by_the_command(tmp_path):
     succeeds(command(AORTA, "measurement", **flags), tmp_path)
     lumen = read(tmp_path / "out/tube/measurements.json")["lumen"]
     assert (lumen["max_diameter_mm"], lumen["length_mm"]) == pytest.approx((16, 40), abs=1.2)
+
+
+def test_min_confidence_is_a_flag(trained, scans, tmp_path):
+    for least, found in ((0.6, True), (1, False)):
+        infer(scans, trained(HEAD)[1], tmp_path / "out", min_confidence=least)
+        assert voxels(tmp_path / "out" / "one" / "mask.nii.gz").any() == found

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from custom_components.io import Volume
-from custom_components.transforms.cleanup import keep_aortic_tree, keep_largest
+from custom_components.transforms.cleanup import keep_aortic_tree, keep_confident, keep_largest
 
 AFFINE = np.diag([2, 2, 2, 1.0])
 X, Y, Z = np.indices((110, 70, 120)) * 2.0
@@ -43,3 +43,13 @@ def test_film_of_one_voxel_on_the_lumen_is_no_thrombus():
     film = (np.hypot(X - 50, Y - 60) < 12.9) & (Z > 190) & (aorta() == 0)
     assert film.sum() > 500
     np.testing.assert_array_equal(keep_aortic_tree(Volume(np.where(film, 2, aorta()), AFFINE)), aorta())
+
+
+def test_doubtful_lesion_is_dropped_and_a_sure_one_keeps_its_size():
+    sure, doubtful = (
+        peak * np.exp(-((X - x) ** 2 + (Y - 60) ** 2 + (Z - 60) ** 2) / 99) for x, peak in ((40, 1), (120, 0.8))
+    )
+    mask = (sure + doubtful > 0.5).view(np.uint8)
+    assert (doubtful > 0.5).any()
+    np.testing.assert_array_equal(keep_confident(mask, sure + doubtful, 0.9), sure > 0.5)
+    np.testing.assert_array_equal(keep_confident(mask, sure + doubtful, 0.7), mask)
