@@ -6,7 +6,7 @@ PORT ?= 8000
 APP ?= runs/label
 
 .PHONY: install demo test lint test-label label bench experiments starter starter-scores
-.PHONY: scans-aaa_cacunet scans-uia_mtmu starter-aaa_cacunet starter-uia_mtmu
+.PHONY: starter-aaa_cacunet starter-uia_mtmu
 
 install: $(ENV)
 
@@ -49,25 +49,38 @@ experiments: $(ENV)
 # make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
 starter: starter-aaa_cacunet starter-uia_mtmu
 
-simulate = $(BIN)/aneurysm-bundles simulate $(1) runs/starter/$(1)/data
-train_stage = $(BIN)/python -m monai.bundle run training --dataset_dir runs/starter/$*/data --cache_dir runs/starter/$*/cache \
-	--ckpt_dir runs/starter/$*/$(1) --config_file "['bundles/$*/configs/train.json',$(2)'bundles/$*/configs/starter/$(1).json']"
+starter-%: WORK = runs/starter/$(BUNDLE)
+starter-%: CONFIGS = bundles/$(BUNDLE)/configs
+simulate = $(BIN)/aneurysm-bundles simulate $(BUNDLE) $(WORK)/$(1)
+# Takes the stage and its data. The first starts from the small recipe, and the others need --pretrained.
+stage = $(BIN)/python -m monai.bundle run training --dataset_dir $(WORK)/$(2) --cache_dir $(WORK)/cache --ckpt_dir $(WORK)/stage_$(1) \
+	--config_file "['$(CONFIGS)/train.json',$(if $(filter 1,$(1)),'$(CONFIGS)/small.json'$(comma))'$(CONFIGS)/starter/stage_$(1).json']"
 comma := ,
 
-scans-aaa_cacunet: $(ENV)
-	$(call simulate,aaa_cacunet) --cases 40 --seed 101 --backgrounds "$${ABDOMEN:?}"
-	$(call simulate,aaa_cacunet) --cases 20 --seed 103 --backgrounds "$${ABDOMEN:?}" --protocol portal
-	$(call simulate,aaa_cacunet) --cases 160 --seed 100
-	$(call simulate,aaa_cacunet) --cases 30 --seed 102 --protocol portal
+starter-aaa_cacunet: BUNDLE = aaa_cacunet
+starter-aaa_cacunet: $(ENV)
+	$(call simulate,data) --cases 40 --seed 101 --backgrounds "$${ABDOMEN:?}"
+	$(call simulate,data) --cases 20 --seed 103 --backgrounds "$$ABDOMEN" --protocol portal
+	$(call simulate,data) --cases 160 --seed 100
+	$(call simulate,data) --cases 30 --seed 102 --protocol portal
+	$(call stage,1,data)
+	$(call stage,2,data) --pretrained $(WORK)/stage_1
+	$(call simulate,irregular) --cases 20 --seed 101 --backgrounds "$$ABDOMEN"
+	$(call simulate,irregular) --cases 10 --seed 103 --backgrounds "$$ABDOMEN" --protocol portal
+	$(call simulate,irregular) --cases 8 --seed 105 --backgrounds "$$ABDOMEN" --protocol irregular
+	$(call simulate,irregular) --cases 30 --seed 102 --protocol portal
+	$(call simulate,irregular) --cases 36 --seed 104 --protocol irregular
+	$(call stage,3,irregular) --pretrained $(WORK)/stage_2
+	$(call stage,4,irregular) --pretrained $(WORK)/stage_3
+	cp $(WORK)/stage_4/model.pt $(WORK)/stage_4/recipe.json bundles/$(BUNDLE)/starter/
 
-scans-uia_mtmu: $(ENV)
-	$(call simulate,uia_mtmu) --cases 60 --seed 101 --backgrounds "$${HEAD:?}"
-	$(call simulate,uia_mtmu) --cases 440 --seed 100
-
-starter-aaa_cacunet starter-uia_mtmu: starter-%: scans-%
-	$(call train_stage,stage_1,'bundles/$*/configs/small.json'$(comma))
-	$(call train_stage,stage_2) --pretrained runs/starter/$*/stage_1
-	cp runs/starter/$*/stage_2/model.pt runs/starter/$*/stage_2/recipe.json bundles/$*/starter/
+starter-uia_mtmu: BUNDLE = uia_mtmu
+starter-uia_mtmu: $(ENV)
+	$(call simulate,data) --cases 60 --seed 101 --backgrounds "$${HEAD:?}"
+	$(call simulate,data) --cases 440 --seed 100
+	$(call stage,1,data)
+	$(call stage,2,data) --pretrained $(WORK)/stage_1
+	cp $(WORK)/stage_2/model.pt $(WORK)/stage_2/recipe.json bundles/$(BUNDLE)/starter/
 
 starter-scores: $(ENV)
 	$(BIN)/python -m benchmarks.starter_scores

@@ -38,7 +38,7 @@ def simulate(
 
     Args:
         bundle: uia_mtmu or aaa_cacunet.
-        protocol: routine, portal for dim arteries and thick slices, or low_dose for noisier and blurrier scans.
+        protocol: routine, portal (dim arteries), irregular (aortic lumens that are not round) or low_dose (noisy).
         backgrounds: your own lesion-free scans, into which to put the simulated vessels.
     """
     whole(1).check("--cases", cases)

@@ -110,7 +110,24 @@ def _branches(rng: np.random.Generator, lumen: np.ndarray, iliacs: list[np.ndarr
     ]
 
 
-def paint_aorta(canvas: Canvas, aorta: Aorta, artery_hu: float) -> np.ndarray:
+def _flattened(canvas: Canvas, lumen: Shape, trunk: np.ndarray) -> Shape:
+    """Thrombus with a flat face, along a stretch or two, leaves a lumen like a D or a crescent."""
+    rng = canvas.rng
+    x, y, z = canvas.coordinates(lumen.box)
+    centre_x, centre_y, radius = (np.interp(z, trunk[:, 2], trunk[:, column]) for column in (0, 1, 3))
+    distance = lumen.distance
+    for _ in range(rng.integers(1, 3)):
+        middle = rng.uniform(50, min(z.max(), trunk[-1, 2] - 50))
+        reach = min(rng.uniform(50, 130), middle, trunk[-1, 2] - middle)
+        share = np.clip(1.5 * (1 - ((z - middle) / reach) ** 2), 0, 1) * rng.uniform(0.25, 0.7)
+        angle = rng.uniform(0, 7) + z * rng.normal(0, 0.008)
+        beyond = (x - centre_x) * np.cos(angle) + (y - centre_y) * np.sin(angle) - radius * (1 - 2 * share)
+        cut = np.maximum(lumen.distance, beyond + rng.uniform(0, 1.2) * canvas.lumps[lumen.box])
+        distance = np.where(share > 0, cut, distance).astype(np.float32)
+    return Shape(lumen.box, distance)
+
+
+def paint_aorta(canvas: Canvas, aorta: Aorta, artery_hu: float, *, flat_thrombus: bool = False) -> np.ndarray:
     """Paint the aorta over the organs, and return its label: 1 for lumen, 2 for thrombus."""
     rng = canvas.rng
     outer = canvas.tubes(*aorta.outer)
@@ -118,6 +135,8 @@ def paint_aorta(canvas: Canvas, aorta: Aorta, artery_hu: float) -> np.ndarray:
     uneven = rng.uniform(0.1, 0.7) * np.roll(canvas.lumps[box], 17, axis=2)
     lumen = canvas.tubes(*aorta.lumen, box=box).grown(uneven)
     outer = Shape(box, np.minimum(outer.distance - uneven, lumen.distance))
+    if flat_thrombus:
+        lumen = _flattened(canvas, lumen, aorta.lumen[0])
     wall_mm = rng.uniform(0.4, 1.4)
     canvas.paint(outer.grown(wall_mm), rng.uniform(25, 60), mottle=rng.uniform(1, 7))  # as dense as its neighbours
     patches = rng.uniform(0.5, 3.2) - canvas.grain[box] - 0.4 * canvas.lumps[box]

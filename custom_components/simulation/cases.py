@@ -47,7 +47,7 @@ def simulate_abdomen(
         Torso(canvas, spine, aorta, artery_hu).paint()
     else:
         canvas, aorta = abdomen_canvas(background, low, high, spacing, rng)
-    return acquire(canvas, paint_aorta(canvas, aorta, artery_hu), protocol)
+    return acquire(canvas, paint_aorta(canvas, aorta, artery_hu, flat_thrombus=protocol.flat_thrombus), protocol)
 
 
 def simulate_case(

@@ -8,7 +8,7 @@ from scipy import ndimage
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_labelled, read_scan, source_of
 from custom_components.simulation import simulate_case
-from custom_components.simulation.aorta import draw_aorta
+from custom_components.simulation.aorta import draw_aorta, paint_aorta
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.cerebral import draw_sacs
 from custom_components.simulation.manifest import is_simulated
@@ -69,6 +69,17 @@ def test_some_aortas_have_a_second_sac_above_the_renal_arteries():
     rngs = [np.random.default_rng(seed) for seed in range(100)]
     radii = np.array([draw_aorta(rng, draw_spine(rng)).at(260)[3] for rng in rngs])
     assert 5 < np.count_nonzero(radii > 21) < 30  # no healthy one is that wide
+
+
+def test_flat_thrombus_takes_from_the_lumen_and_leaves_the_outline():
+    def label(flat):
+        rng = np.random.default_rng(3)
+        aorta = draw_aorta(rng, draw_spine(rng))
+        return paint_aorta(Canvas([-80, -80, 0], [80, 100, 300], [2, 2, 3], rng), aorta, 300, flat_thrombus=flat)
+
+    usual, flat = label(False), label(True)
+    np.testing.assert_array_equal(flat > 0, usual > 0)
+    assert (flat >= usual).all() and 0.4 < np.sum(flat == 1) / np.sum(usual == 1) < 0.97
 
 
 def fine_texture(hu, where):
