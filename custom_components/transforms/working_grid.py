@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from ..errors import UserError
 from ..io.volume import Volume
@@ -61,8 +62,18 @@ def classify(
     sure = keep_confident(found.array, maps.sum(0), min_confidence) if min_confidence else found.array
     kept = Volume(CLEANUPS[cleanup](Volume(sure, found.affine)), found.affine)
     maps[:, kept.array != found.array] = 0
+    if cleanup != "none":
+        _confine(maps, kept.array)
     box = bounding_box(kept.array, margin=2)
     return None if box is None else (maps[(slice(None), *box)], crop(kept, box))
+
+
+def _confine(maps: np.ndarray, classes: np.ndarray) -> None:
+    """Rule each class out away from its own voxels, or it would win again in specks between the others' voxels."""
+    for value, probability in enumerate(maps, start=1):
+        stray = probability * ~ndimage.maximum_filter(classes == value, 3)
+        probability -= stray
+        maps /= 1 - stray  # it lost there, so this is at least a half
 
 
 def restore_mask(

@@ -238,6 +238,14 @@ def test_any_tools_masks_are_measured_by_the_command(tmp_path):
 
 
 def test_min_confidence_is_a_flag(trained, scans, tmp_path):
-    for least, found in ((0.6, True), (1, False)):
-        infer(scans, trained(HEAD)[1], tmp_path / "out", min_confidence=least)
-        assert voxels(tmp_path / "out" / "one" / "mask.nii.gz").any() == found
+    infer(scans, trained(HEAD)[1], tmp_path / "out", min_confidence=0.6)
+    assert read(tmp_path / "out" / "run.json")["recipe"]["min_confidence"] == 0.6
+    assert voxels(tmp_path / "out" / "one" / "mask.nii.gz").any()
+
+
+@pytest.mark.parametrize(("least", "voxel_count"), [(0, 64), (0.8, 0)])
+def test_mask_follows_min_confidence(trained, least, voxel_count):
+    probabilities = torch.zeros(1, 12, 12, 12)
+    probabilities[0, 4:8, 4:8, 4:8] = 0.7
+    data = {"pred": probabilities, "working_affine": np.eye(4), "scan": Volume(np.zeros((12, 12, 12)), np.eye(4))}
+    assert RestoreMaskd(ModelFolder(HEAD, trained(HEAD)[1], min_confidence=least))(data)["pred"].sum() == voxel_count

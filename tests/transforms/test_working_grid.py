@@ -96,3 +96,14 @@ def test_scan_of_absurd_extent_is_refused_before_resampling():
 def test_output_that_is_not_finite_is_no_empty_mask():
     with pytest.raises(UserError, match="not finite"):
         restore_mask(torch.full((1, 4, 4, 4), torch.nan), np.eye(4), Volume(np.zeros((4, 4, 4)), np.eye(4)), "none")
+
+
+def test_finer_grid_brings_no_specks_back_after_the_clean_up():
+    x, y, _ = np.indices((30, 30, 30))
+    inside = np.hypot(x - 15, y - 15) < 6
+    rim = ~inside & (np.hypot(x - 15, y - 15) < 8)
+    maps = np.stack([0.55 * inside, 0.45 * (inside | rim)]).astype(np.float32)  # thrombus is second on both sides
+    scan = Volume(np.zeros((118, 118, 30)), np.diag([0.47, 0.47, 2, 1]))  # off the midpoints, where two tie
+    masks = [restore_mask(torch.from_numpy(maps), np.diag([2, 2, 2, 1.0]), scan, how).array for how in ("none", "tree")]
+    assert [mask.max() for mask in masks] == [2, 1]
+    assert np.count_nonzero(masks[1]) * scan.voxel_mm3 == pytest.approx(inside.sum() * 8, rel=0.03)
