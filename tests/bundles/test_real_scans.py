@@ -15,6 +15,9 @@ def test_starter_is_small_and_says_that_it_knows_only_simulation(bundle):
     starter = BUNDLES / bundle / "starter"
     assert sum(path.stat().st_size for path in starter.iterdir()) <= 8e6
     assert read(starter / "recipe.json")["provenance"]["other_scans"] == 0
+    small = read(BUNDLES / bundle / "configs" / "small.json")
+    both = read(starter / "recipe.json")["recipe"] | small  # fine-tuning with that overlay
+    assert both["foreground_fraction"] + both["distractor_fraction"] <= 1
 
 
 @pytest.mark.parametrize(
