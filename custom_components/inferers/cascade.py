@@ -11,6 +11,7 @@ from ..recipe import Recipe
 from .windows import blending_weights, device_of, fitted, pad_to, slide, spread
 
 MARGIN = 8  # voxels of context around what stage 1 found, and the least that a box grows by
+LEAST_FIRST_OVERLAP = 0.2  # stage 1 is cheap, and loses an aorta that a seam between its windows cuts in two
 Plane = np.ndarray  # [[x0, y0], [x1, y1]] in voxels; the starts are even, as stage 1 has half the resolution
 
 
@@ -47,8 +48,9 @@ def _first_stage(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
     halved = network.halve(image)
     x, y, z = recipe.patch_size
     size = fitted([math.ceil(x / 2), math.ceil(y / 2), z], halved.shape[2:])
+    overlap = max(recipe.overlap, LEAST_FIRST_OVERLAP)
     return slide(
-        halved, lambda slab: network.stage1(slab)[0].contiguous().softmax(1), size, recipe.overlap, device_of(network)
+        halved, lambda slab: network.stage1(slab)[0].contiguous().softmax(1), size, overlap, device_of(network)
     )
 
 
