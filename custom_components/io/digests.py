@@ -15,10 +15,10 @@ SLAB_SLICES = 32
 def file_digest(source: Source) -> str:
     """SHA-256 of the bytes of the source's own files, whatever their names and folder."""
     with reading(source):
-        return hashlib.sha256(b"".join(sorted(map(_digest, source.files)))).hexdigest()
+        return hashlib.sha256(b"".join(sorted(map(bytes_digest, source.files)))).hexdigest()
 
 
-def _digest(path: Path) -> bytes:
+def bytes_digest(path: Path) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 

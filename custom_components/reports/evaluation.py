@@ -16,8 +16,8 @@ from .surface_errors import SURFACES
 from .tables import write_csv
 
 FORMAT_VERSION = 1
-SUMMARY = "summary.json"
-EVALUATION_FILES = ("metrics.csv", "agreement.csv", SUMMARY, "evaluation.html")
+METRICS, AGREEMENT, SUMMARY, PAGE = "metrics.csv", "agreement.csv", "summary.json", "evaluation.html"
+EVALUATION_FILES = (METRICS, AGREEMENT, SUMMARY, PAGE)
 
 
 def write_evaluation(
@@ -27,9 +27,9 @@ def write_evaluation(
     cases = [status for status in statuses if status["status"] == "done"]
     failed = [status for status in statuses if status["status"] != "done"]
     rows = [{"case": case["case"], "label": label, **row} for case in cases for label, row in case["labels"].items()]
-    write_csv(output_dir / "metrics.csv", rows, ["case", "label", *SCORES])
+    write_csv(output_dir / METRICS, rows, ["case", "label", *SCORES])
     measures = [{"case": case["case"], **row} for case in cases for row in case["measures"]]
-    write_csv(output_dir / "agreement.csv", measures, ["case", "structure", "measure", "true", "predicted"])
+    write_csv(output_dir / AGREEMENT, measures, ["case", "structure", "measure", "true", "predicted"])
     summary = {
         "format_version": FORMAT_VERSION,
         "bundle": bundle,
@@ -49,5 +49,5 @@ def write_evaluation(
     }
     pictures = {case["case"]: f"./{quote(case['case'])}/{SURFACES}" for case in cases if case["pictured"]}
     context = {"summary": summary, "scores": SCORES, "plots": plots, "pictures": pictures, "failed": failed}
-    write_page(output_dir / "evaluation.html", "evaluation.html", **context)
+    write_page(output_dir / PAGE, "evaluation.html", **context)
     return summary

@@ -1,6 +1,5 @@
 """One case's results on disk, and which of the files there are ours to replace."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from ..io import Source, file_digest, read_json, write_json
 from ..io.atomic import PARTIAL_PREFIX
-from ..io.digests import opaque_key
+from ..io.digests import bytes_digest, opaque_key
 
 KINDS = ("inference", "measurement", "evaluation")
 
@@ -29,7 +28,7 @@ class CaseFolder:
         return read_json(path) if path.is_file() else {}
 
     def digests(self) -> dict[str, str]:
-        return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in self._files()}
+        return {path.name: bytes_digest(path).hex() for path in self._files()}
 
     def is_of_another_input(self, source: Source) -> bool:
         """Two folders may each hold a ct.nii.gz. A file that has only moved, or only changed, is not another."""

@@ -84,8 +84,8 @@ class Inference:
             repr({k: v for k, v in vars(step).items() if _is_plain(v)}) + type(step).__name__ for step in steps
         ]
         settings = [card.weights_sha256, card.recipe.as_json(), step_settings, self.report, self.dicom_seg]
-        images = (MASK, REGRIDDED_SCAN, DICOM_SEG)
-        cohort = Cohort("inference", self.output_dir, (*images, *MEASURE_FILES), self.overwrite)
+        outputs = (MASK, REGRIDDED_SCAN, DICOM_SEG, *MEASURE_FILES)
+        cohort = Cohort("inference", self.output_dir, outputs, self.overwrite)
         statuses = cohort.run(
             [
                 Job(source, partial(self._key, source, settings), partial(self._one, source, network))
