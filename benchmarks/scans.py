@@ -13,7 +13,8 @@ from custom_components.simulation.aorta import draw_aorta, paint_aorta
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.cerebral import draw_arteries, draw_sacs, paint_arteries
 from custom_components.simulation.skull import paint_head
-from custom_components.simulation.torso import Torso, draw_spine
+from custom_components.simulation.body import draw_spine
+from custom_components.simulation.torso import paint_torso
 from custom_components.transforms.resample import Grid, resample_label, resample_scan
 
 # The labels are written into the scan as these densities, which nothing else has, for ``make_seeing`` to read.
@@ -38,7 +39,7 @@ def write_abdomen(path: Path, slices: int, thickness_mm: float) -> None:
     canvas = Canvas(low, low + np.array([410, 410, slices * thickness_mm]), [2, 2, 3], rng)
     spine = draw_spine(rng)
     aorta = draw_aorta(rng, spine)
-    Torso(canvas, spine, aorta, 400).paint()
+    paint_torso(canvas, spine, aorta, 400)
     _write(path, "aaa_cacunet", canvas, paint_aorta(canvas, aorta, 400), low, (0.8, 0.8, thickness_mm), slices)
 
 

@@ -8,11 +8,12 @@ from ..errors import UserError
 from ..io.volume import Volume
 from .aorta import draw_aorta, paint_aorta
 from .backgrounds import abdomen_canvas, head_canvas
+from .body import draw_spine
 from .canvas import Canvas
 from .cerebral import Sac, draw_arteries, draw_sacs, paint_arteries
 from .scanner import PROTOCOLS, Protocol, acquire
 from .skull import paint_head
-from .torso import Torso, draw_spine
+from .torso import paint_torso
 
 
 def simulate_head(
@@ -44,7 +45,7 @@ def simulate_abdomen(
         spine = draw_spine(rng)
         aorta = draw_aorta(rng, spine)
         canvas = Canvas(low, high, spacing, rng)
-        Torso(canvas, spine, aorta, artery_hu).paint()
+        paint_torso(canvas, spine, aorta, artery_hu)
     else:
         canvas, aorta = abdomen_canvas(background, low, high, spacing, rng)
     return acquire(canvas, paint_aorta(canvas, aorta, artery_hu, flat_thrombus=protocol.flat_thrombus), protocol)

@@ -7,8 +7,10 @@ from scipy import ndimage
 
 from ..io.volume import Volume
 from .canvas import Canvas
+from .draws import Range
 
-Range = tuple[float, float]
+BLOOD_HU = 40
+ENHANCED_BLOOD_HU = 70  # below this, nobody can tell lumen from thrombus
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ PROTOCOLS = {
     "routine": Protocol(),
     # A general abdominal scan, in which the aorta is no brighter than the veins and organs.
     "portal": Protocol(slice_thickness=(1.3, 3.3), artery_hu=(110, 240), noise_hu=(6, 22)),
+    # No contrast at all.
+    "plain": Protocol(slice_thickness=(1.3, 3.3), artery_hu=(32, 52), noise_hu=(6, 22)),
     # Aortas whose lumen is not round, as on a vascular surgeon's list.
     "irregular": Protocol(artery_hu=(120, 480), flat_thrombus=True),
     # Outside the routine ranges in noise and blur, to stand for another hospital's scanner.
