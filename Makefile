@@ -5,14 +5,14 @@ LABEL_ENV := .venv-label/.installed
 PORT ?= 8000
 APP ?= runs/label
 
-.PHONY: install demo test lint test-label label bench experiments starter starter-scores
+.PHONY: install demo test lint released test-label label bench experiments starter starter-scores
 .PHONY: starter-aaa_cacunet starter-uia_mtmu
 
 install: $(ENV)
 
 $(ENV): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,dicom-seg,export]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,dicom-seg,export,tracking]'
 	touch $@
 
 $(LABEL_ENV): setup.cfg requirements-label.txt
@@ -31,6 +31,10 @@ lint: $(ENV)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# After a change to a shipped train.json, so that it does not count as a user's edit.
+released: $(ENV)
+	$(BIN)/python -m custom_components.runtime.layers bundles/*/configs
 
 test-label: $(ENV) $(LABEL_ENV)
 	$(BIN)/pytest -m label tests/label

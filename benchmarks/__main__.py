@@ -8,10 +8,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from custom_components.io import read_json
-from custom_components.networks.factory import build_network
-from custom_components.workflows.bundles import BUNDLES, recipe_of, run_config
+from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
+from .anatomies import TASKS, parts_of
 from .scans import write_abdomen, write_head
 from .timing import Timing, measure
 from .works import FOLDER
@@ -72,7 +72,7 @@ def convolutions() -> None:
     peak = 2 * 2048**3 / min(times) / 1e9
     print(f"Matrix product: {peak:.0f} GFLOP/s at best, {2 * 2048**3 / min(times[:4]) / 1e9:.0f} with torch's default")
     for bundle, size in (("uia_mtmu", (96, 96, 96)), ("aaa_cacunet", (160, 160, 48))):
-        network, x = build_network(recipe_of(bundle)).eval(), torch.rand(1, 1, *size)
+        network, x = parts_of(bundle)("network").eval(), torch.rand(1, 1, *size)
         with torch.no_grad():
             network(x)
             with torch.profiler.profile() as profile:
@@ -87,10 +87,10 @@ def convolutions() -> None:
 def waiting() -> None:
     for bundle, patches in (("uia_mtmu", 8), ("aaa_cacunet", 2)):
         data, model = FOLDER / bundle / "data", FOLDER / bundle / f"model-{time.time_ns()}"
-        simulate(bundle, data, cases=1, seed=0)
+        simulate(TASKS[bundle], data, cases=1, seed=0)
         run_config(BUNDLES / bundle, "train.json", dataset_dir=data, ckpt_dir=model, epochs=1, patches_per_scan=patches)
         (epoch,) = read_json(model / "run.json")["history"]
-        share, steps = epoch["data_wait_seconds"] / epoch["seconds"], patches / recipe_of(bundle).batch_size
+        share, steps = epoch["data_wait_seconds"] / epoch["seconds"], patches / parts_of(bundle)("batch_size")
         print(f"{bundle}, default recipe: {epoch['seconds'] / steps:.1f} s a step, {share:.1%} of it waiting for data")
 
 

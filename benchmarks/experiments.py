@@ -6,9 +6,11 @@ Name a bundle to run only that one. Run again, it continues.
 import sys
 from pathlib import Path
 
-from custom_components.workflows.bundles import BUNDLES, run_config
+from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.compare import compare
 from custom_components.workflows.simulate import simulate
+
+from .anatomies import TASKS
 
 FOLDER = Path("runs/experiments")
 TRAINING_SCANS, TEST_SCANS = 20, 10
@@ -24,8 +26,8 @@ PATCHES_PER_SCAN = {"uia_mtmu": 24, "aaa_cacunet": 2}
 
 def experiment(bundle: str) -> None:
     root, folder = BUNDLES / bundle, FOLDER / bundle
-    simulate(bundle, folder / "data", cases=TRAINING_SCANS, seed=11)
-    simulate(bundle, folder / "test_data", cases=TEST_SCANS, seed=12)
+    simulate(TASKS[bundle], folder / "data", cases=TRAINING_SCANS, seed=11)
+    simulate(TASKS[bundle], folder / "test_data", cases=TEST_SCANS, seed=12)
     for name in RUNS[bundle]:
         model, inference = folder / "models" / name, []
         if name == "autou_c_h":  # it differs from the whole network only at inference

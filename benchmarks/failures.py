@@ -13,8 +13,9 @@ from custom_components.io import Volume, find_labelled, read_mask, read_scan, so
 from custom_components.morphometry.grid import sample
 from custom_components.reports.figures import HALO, LABEL_COLOURS
 from custom_components.reports.slices import AIR_HU, ANTERIOR, LEFT, WINDOW_HU
-from custom_components.tasks import HEAD, LABELS
 from custom_components.voxels import ALL_NEIGHBOURS
+
+from .anatomies import HEAD, TASKS
 
 PER_ROW = 5
 PIXELS = 200
@@ -59,7 +60,7 @@ def draw_worst(bundle: str, data: Path, results: Path) -> None:
     for case in find_labelled(data)[0]:
         scan = read_scan(case.image)
         sources = source_of(results / case.name / "mask.nii.gz"), case.label
-        predicted, true = (read_mask(source, labels=LABELS[bundle], like=scan) for source in sources)
+        predicted, true = (read_mask(source, labels=TASKS[bundle].labels, like=scan) for source in sources)
         for kind, one, other in (("Missed", true, predicted), ("False", predicted, true)):
             for volume_mm3, centre in _pieces_outside(one, other, whole=bundle == HEAD):
                 title, width_mm = f"{kind}: {volume_mm3:,.0f} mm³", 30 if bundle == HEAD else 130

@@ -9,10 +9,10 @@ from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from custom_components.io.volume import Volume
-from custom_components.morphometry import measure_aorta, measure_lesions
 from custom_components.morphometry.grid import world_bounds
-from custom_components.reports import CaseResult, write_case
-from custom_components.simulation import simulate_case
+from custom_components.reports import write_case
+
+from .anatomies import TASKS
 
 SHAPE = (512, 512, 400)
 TARGET_S = 20
@@ -33,7 +33,7 @@ def full_affine(volume: Volume, spacing: tuple[float, ...]) -> np.ndarray:
 
 def full_case(bundle: str) -> tuple[Volume, Volume]:
     seed, spacing = CASES[bundle]
-    scan, label = simulate_case(bundle, seed)
+    scan, label = TASKS[bundle].simulate(seed)
     mask = np.zeros(SHAPE, np.uint8)
     for value, part in ((label.array.max(), label.array > 0), (1, label.array == 1)):
         mask[on_full_grid(Volume(part * np.uint8(255), label.affine), spacing, 0) > 127] = value
@@ -45,19 +45,13 @@ def main() -> None:
     for bundle in CASES:
         scan, mask = full_case(bundle)
         start, cpu_start = time.perf_counter(), time.process_time()
-        if bundle == "aaa_cacunet":
-            morphometry = measure_aorta(mask.array, mask.affine)
-            finding = f"diameter {morphometry.values['aneurysm']['max_diameter_mm']:.1f} mm"
-        else:
-            morphometry = measure_lesions(mask.array, mask.affine, image=scan.array)
-            finding = f"{len(morphometry.values['lesions'])} lesions"
+        result = TASKS[bundle].describe("benchmark", mask, scan)
         measured = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            result = CaseResult("benchmark", bundle, mask, scan, morphometry, finding, morphometry.warnings, None)
-            write_case(Path(folder), result)
+            write_case(Path(folder), result, TASKS[bundle].page(result))
         end = time.perf_counter()
         print(
-            f"{bundle} ({finding}): measure {measured - start:.1f} s, report {end - measured:.1f} s, "
+            f"{bundle} ({result.finding}): measure {measured - start:.1f} s, report {end - measured:.1f} s, "
             f"total {end - start:.1f} s (CPU {time.process_time() - cpu_start:.1f} s; target under {TARGET_S} s)"
         )
 

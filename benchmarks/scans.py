@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from custom_components.io import Volume, write_volume
+from custom_components.model.recipe import Recipe
 from custom_components.networks import CACUNet
-from custom_components.recipe import Recipe
 from custom_components.simulation.aorta import draw_aorta, paint_aorta
+from custom_components.simulation.body import draw_spine
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.cerebral import draw_arteries, draw_sacs, paint_arteries
 from custom_components.simulation.skull import paint_head
-from custom_components.simulation.body import draw_spine
 from custom_components.simulation.torso import paint_torso
 from custom_components.transforms.resample import Grid, resample_label, resample_scan
 

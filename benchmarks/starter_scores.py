@@ -15,10 +15,10 @@ from scipy import ndimage
 from custom_components import segment
 from custom_components.io import Volume, find_labelled, read_json, read_mask, read_scan, source_of
 from custom_components.metrics import score_masks
-from custom_components.tasks import AORTA, HEAD
-from custom_components.workflows.bundles import BUNDLES, run_config
+from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
+from .anatomies import AORTA, HEAD, TASKS
 from .failures import PER_ROW, draw, draw_worst, section
 from .real_shapes import write_heads
 
@@ -41,7 +41,7 @@ def evaluate(bundle: str, data: Path, name: str, model: Path | None = None, **fl
 
 
 def unseen_data(bundle: str) -> Path:
-    simulate(bundle, FOLDER / bundle / "unseen_data", cases=UNSEEN_SCANS[bundle], seed=21)
+    simulate(TASKS[bundle], FOLDER / bundle / "unseen_data", cases=UNSEEN_SCANS[bundle], seed=21)
     return FOLDER / bundle / "unseen_data"
 
 
@@ -119,8 +119,8 @@ def fine_tuning() -> None:
     """Five scans of another protocol, from the starter and from scratch, for the same steps."""
     for bundle in (AORTA, HEAD):
         root, folder = BUNDLES / bundle, FOLDER / bundle
-        simulate(bundle, folder / "five", cases=5, seed=23, protocol="low_dose")
-        simulate(bundle, folder / "low_dose", cases=6, seed=24, protocol="low_dose")
+        simulate(TASKS[bundle], folder / "five", cases=5, seed=23, protocol="low_dose")
+        simulate(TASKS[bundle], folder / "low_dose", cases=6, seed=24, protocol="low_dose")
         for name, start in (("fine_tuned", {"pretrained": root / "starter"}), ("scratch", {"learning_rate": 5e-3})):
             flags = FINE_TUNING | start | {"patches_per_scan": 64 if bundle == HEAD else 8}
             run_config(

@@ -1,7 +1,6 @@
 """The pieces of work that are timed. Each prepares itself, and returns the function to time."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,17 +8,16 @@ from monai import transforms
 from monai.inferers import sliding_window_inference
 from monai.networks.nets import AttentionUnet
 
-from custom_components.inferers import predict
-from custom_components.io import read_scan, source_of, write_volume
+from custom_components.io import write_volume
 from custom_components.networks import MTMU, Mamba
-from custom_components.networks.factory import build_network
 from custom_components.reports import write_case
+from custom_components.runtime.pipeline import run_steps
 from custom_components.training.objective import Objective
-from custom_components.training.optimizers import build_optimizer
-from custom_components.transforms import normalise, restore_mask, to_working_grid
-from custom_components.workflows.bundles import recipe_of
-from custom_components.workflows.findings import describe_case
+from custom_components.training.precision import half_type
+from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
+from custom_components.transforms.steps import mask_of
 
+from .anatomies import HEAD, TASKS, parts_of
 from .scans import make_seeing
 
 FOLDER = Path("runs/bench")
@@ -45,21 +43,21 @@ def forward(kind: str) -> Work:
 
 
 def file_to_mask(bundle: str, name: str, overlay: str = "", report: str = "") -> Work:
-    recipe = recipe_of(bundle)
-    if overlay:
-        other = recipe_of(bundle, overlay)
-        recipe = replace(recipe, strategy=other.strategy, overlap=other.overlap, cleanup=other.cleanup)
-    network = make_seeing(build_network(recipe).eval(), recipe)
+    """The default network and grid, with the ``overlay``'s inference."""
+    task, part, other = TASKS[bundle], parts_of(bundle), parts_of(bundle, *filter(None, [overlay]))
+    recipe = part("recipe")
+    network = make_seeing(part("network").eval(), recipe)
+    before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.region)]
+    after = [RestoreMaskd(task.label_count, other("recipe").cleanup), ReviewMaskd(task.review)]
 
     def work() -> None:
-        scan = read_scan(source_of(FOLDER / f"{name}.nii.gz"))
-        working = to_working_grid(scan, recipe)
-        probabilities = predict(normalise(working.array, recipe.window)[None], network, recipe)[0]
-        mask = restore_mask(probabilities, working.affine, scan, recipe.cleanup)
-        write_volume(FOLDER / name / "mask.nii.gz", mask)
+        data = {"image": FOLDER / f"{name}.nii.gz"}
+        data = run_steps(data, before, other("validate#inferer"), [network], after, lambda: None)
+        write_volume(FOLDER / name / "mask.nii.gz", mask := mask_of(data))
         assert mask.array.any()
         if report:
-            write_case(FOLDER / name, describe_case(name, bundle, mask, scan))
+            result = task.describe(name, mask, data["scan"])
+            write_case(FOLDER / name, result, task.page(result))
 
     return work
 
@@ -93,10 +91,10 @@ def stock_pipeline() -> Work:
 
 def training_step(loss: str, device: str = "cpu") -> Work:
     """Every patch holds a lesion and a slightly wrong prediction of it, which is the most that Chamfer has to do."""
-    recipe = recipe_of("uia_mtmu")
-    objective = Objective(make_seeing(build_network(recipe), recipe), recipe).to(device)
-    objective.schedule(1, refining=loss == "chamfer")
-    optimizer = build_optimizer(objective.network, recipe)
+    part = parts_of(HEAD)
+    objective = Objective(make_seeing(part("network"), part("recipe")), part("loss")).to(device)
+    part("loss").start_epoch(1, refining=loss == "chamfer")
+    optimizer, half = part("optimizer"), half_type(torch.device(device), None)
     ball = ((torch.stack(torch.meshgrid(*[torch.arange(96.0)] * 3, indexing="ij")) - 40).norm(dim=0) < 7).to(device)
     label = ball.expand(4, 1, 96, 96, 96)
     image = torch.maximum(0.3 * torch.rand(label.shape, device=device), label.roll(2, 2))
@@ -104,7 +102,7 @@ def training_step(loss: str, device: str = "cpu") -> Work:
 
     def work() -> None:
         optimizer.zero_grad()
-        with torch.autocast(device, enabled=device == "cuda"):
+        with torch.autocast(device, half, enabled=half is not None):
             value = objective(image, label, corner, spacing)
         value.backward()
         optimizer.step()

@@ -6,7 +6,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> object:
     """``segment`` is imported on first use, since it brings torch with it."""
     if name == "segment":
-        from .workflows.inference import segment
+        from .workflows.segment import segment
 
         return segment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,9 +13,8 @@ from fire.parser import DefaultParseValue
 
 from . import __version__
 from .console import print_briefly
-from .errors import UserError
+from .errors import Fault, UserError
 from .rules import number, suggestion, whole
-from .tasks import bundle_name
 
 NUMBERS = ("cases", "seed", "folds", "port", "hu_offset")
 
@@ -32,35 +31,46 @@ def demo(folder: str = "runs/demo") -> None:
 
 
 def simulate(
-    bundle: str, folder: str, *, cases: int = 20, seed: int = 0, protocol: str = "routine", backgrounds: str = ""
+    bundle: str,
+    folder: str,
+    *,
+    cases: int = 20,
+    seed: int = 0,
+    protocol: str = "routine",
+    backgrounds: str = "",
+    masks: str = "",
 ) -> None:
     """Write a data set of simulated scans and labels.
 
     Args:
         bundle: uia_mtmu or aaa_cacunet.
-        protocol: routine, portal (dim arteries), irregular (aortic lumens that are not round) or low_dose (noisy).
+        protocol: routine, portal (dim arteries), plain, irregular (lumens that are not round) or low_dose (noisy).
         backgrounds: your own lesion-free scans, into which to put the simulated vessels.
+        masks: the aortas of those scans. Aneurysms then grow in each patient's own vessel.
     """
     whole(1).check("--cases", cases)
     whole(0).check("--seed", seed)
+    from .runtime.bundles import bundle_folder, task_of
     from .workflows.simulate import simulate
 
-    real = _path(backgrounds) if backgrounds else None
-    simulate(bundle_name(bundle), _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real)
+    real, outlined = (_path(text) if text else None for text in (backgrounds, masks))
+    task = task_of(bundle_folder(bundle))
+    simulate(task, _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real, masks=outlined)
 
 
 def check(bundle: str, dataset_dir: str, *, hu_offset: float = 0, label_map: str = "") -> None:
     """List every problem in a labelled data set, with a summary of its spacings, sizes and label volumes."""
     number().check("--hu_offset", hu_offset)
+    from .runtime import Inputs
+    from .runtime.bundles import bundle_folder, task_of
     from .workflows.check import check
-    from .workflows.dataset import Inputs
 
-    check(Inputs(bundle_name(bundle), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None))
+    check(Inputs(task_of(bundle_folder(bundle)), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None))
 
 
 def init(folder: str) -> None:
     """Copy the bundles out of the installed package."""
-    from .workflows.bundles import init
+    from .workflows.init import init
 
     init(_path(folder))
     print(f"The bundles are in {folder}.")
@@ -73,7 +83,7 @@ def pack(bundle: str, *, output_dir: str, ckpt_dir: str = "", evaluation_dir: st
         ckpt_dir: the model; by default the bundle's models/.
         evaluation_dir: an evaluation of that model, whose mean scores go into the model card.
     """
-    from .workflows.bundles import bundle_folder
+    from .runtime.bundles import bundle_folder
     from .workflows.pack import pack
 
     root = bundle_folder(bundle)
@@ -99,11 +109,13 @@ def crossval(
         overlays: names or paths with commas between, such as small,no_ft.
     """
     whole(0).check("--seed", seed)
-    from .workflows.bundles import bundle_folder
+    from .runtime import Inputs
+    from .runtime.bundles import bundle_folder, task_of
     from .workflows.crossval import crossval
-    from .workflows.dataset import Inputs
 
-    dataset = Inputs(bundle_name(bundle), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None)
+    dataset = Inputs(
+        task_of(bundle_folder(bundle)), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None
+    )
     flags = {
         name: _path(text) if name in ("pretrained", "cache_dir") else DefaultParseValue(text)
         for name, text in training_flags.items()
@@ -131,7 +143,7 @@ def features(scan: str, *ckpt_dirs: str, output_dir: str, hu_offset: float = 0) 
 def label(studies: str, *ckpt_dirs: str, app: str = "runs/label", port: int = 8000) -> None:
     """Serve models in MONAI Label on 127.0.0.1. `make label` runs this in the environment that it needs."""
     whole(1, 65535).check("--port", port)
-    from .workflows.label_server import serve
+    from .workflows.label.server import serve
 
     serve(_path(studies), [_path(folder) for folder in ckpt_dirs], _path(app), port)
 
@@ -144,11 +156,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
 def _refuse_unknown(name: str, words: list[str]) -> None:
     """Fire would complain only after running the command without the flag."""
     if name not in COMMANDS:
-        raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
+        raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}", Fault.SETTING)
     known = inspect.signature(COMMANDS[name]).parameters
     for flag in (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")):
         if flag not in known and "training_flags" not in known:
-            raise UserError(f"{name} has no flag --{flag}. {suggestion(flag, known, '--')}")
+            raise UserError(f"{name} has no flag --{flag}. {suggestion(flag, known, '--')}", Fault.SETTING)
 
 
 def _taking_text(command: Callable[..., None]) -> Any:

@@ -1,4 +1,17 @@
-"""The one exception that stands for a mistake the user can fix."""
+"""Errors and warnings. Each has a code for programs, and a sentence for people."""
+
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    INPUT = "input"  # a scan, a label or a list of them
+    SETTING = "setting"  # a flag or a config
+    MODEL = "model"  # stored weights, their recipe or their checkpoint
+    PROTECTED = "protected"  # the run would replace work that is not its own
+    BUSY = "busy"
+    WRITE = "write"
+    DIVERGED = "diverged"
+    UNEXPECTED = "unexpected"
 
 
 class UserError(Exception):
@@ -6,3 +19,25 @@ class UserError(Exception):
 
     Commands print it without a traceback. It is an ordinary exception, so a server that hosts a bundle survives it.
     """
+
+    def __init__(self, message: str, code: Fault = Fault.INPUT) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Notice(str):
+    """The sentence of a warning, which carries its ``code``.
+
+    >>> Notice("has_gap", "The mask has a gap.").code
+    'has_gap'
+    """
+
+    code: str
+
+    def __new__(cls, code: str, text: str) -> "Notice":
+        notice = super().__new__(cls, text)
+        notice.code = code
+        return notice
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.code, str(self)

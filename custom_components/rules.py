@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from .errors import UserError
+from .errors import Fault, UserError
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Rule:
 
     def check(self, name: str, value: Any) -> None:
         if not self.accepts(value):
-            raise UserError(f"{name} must be {self.text}, but got {value!r}.")
+            raise UserError(f"{name} must be {self.text}, but got {value!r}.", Fault.SETTING)
 
 
 def _span(low: float, high: float) -> str:
@@ -50,6 +50,15 @@ def optional(rule: Rule) -> Rule:
     return Rule(f"null or {rule.text}", lambda x: x is None or rule.accepts(x))
 
 
+def is_plain(value: Any) -> bool:
+    """Whether JSON can hold it."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) for key in value) and all(map(is_plain, value.values()))
+    return all(map(is_plain, value)) if isinstance(value, list | tuple) else type(value) in PLAIN_TYPES
+
+
+PLAIN_TYPES = (bool, int, float, str, type(None))
+PLAIN_VALUES = Rule("a dictionary of plain values", lambda x: isinstance(x, dict) and is_plain(x))
 BOOLEAN = Rule("true or false", lambda x: type(x) is bool)
 RANGE = Rule("a low and a higher number", lambda x: several(2, number()).accepts(x) and x[0] < x[1])
 

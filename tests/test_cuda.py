@@ -3,12 +3,10 @@
 import pytest
 import torch
 
-from custom_components.networks.factory import build_network
 from custom_components.networks.scan import selective_scan
 from custom_components.networks.scan.cuda import cuda_kernel_installed
 from custom_components.training.objective import Objective
-from custom_components.training.optimizers import build_optimizer
-from custom_components.workflows.bundles import recipe_of
+from custom_components.training.precision import half_type
 from tests import toys
 from tests.networks.test_scan import assert_near, loop_scan, scan_inputs, with_gradients
 
@@ -26,16 +24,17 @@ def test_back_ends_agree_with_the_float64_loop(backend):
 
 @pytest.mark.parametrize("bundle", toys.BOTH)
 def test_default_step_is_finite_under_amp_and_fits_in_16_gb(bundle):
-    recipe = recipe_of(bundle)
-    objective = Objective(build_network(recipe), recipe).cuda()
-    objective.schedule(1, refining=bundle == toys.HEAD)
-    optimizer, scaler = build_optimizer(objective.network, recipe), torch.amp.GradScaler("cuda")
+    part = toys.parts_of(bundle)
+    recipe = part("recipe")
+    objective = Objective(part("network"), part("loss"), recipe.box_size).cuda()
+    objective.loss.start_epoch(1, refining=True)
+    optimizer, scaler = part("optimizer"), torch.amp.GradScaler("cuda")
     image = torch.rand(recipe.batch_size, 1, *recipe.patch_size, device="cuda")
     corner, spacing = torch.zeros(len(image), 2, dtype=torch.long), torch.ones(len(image), 3, device="cuda")
     torch.cuda.reset_peak_memory_stats()
     for _ in range(3):
         optimizer.zero_grad()
-        with torch.autocast("cuda"):
+        with torch.autocast("cuda", half_type(image.device, None)):
             loss = objective(image, (image > 0.99).byte(), corner, spacing)
         scaler.scale(loss).backward()
         scaler.step(optimizer)

@@ -1,18 +1,24 @@
 """Tiny scans and recipes, on which a model trains in seconds. They test the plumbing, not the accuracy."""
 
+import csv
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import torch
 
-from custom_components.workflows.bundles import BUNDLES, config_files, run_config
+from custom_components.runtime.bundles import BUNDLES, config_files, load_config, run_config
+from custom_components.tasks import task_for
 from tests.io.writers import make_affine, write_nifti
 
 HEAD, AORTA = BOTH = ("uia_mtmu", "aaa_cacunet")
+TASKS = {bundle: task_for(bundle) for bundle in BOTH}
 REPOSITORY = Path(__file__).parents[1]
 SHARED = {"width": 4, "epochs": 2, "batch_size": 2, "patches_per_scan": 2, "learning_rate": 0.01}
 TINY = {
@@ -49,14 +55,46 @@ def write_dataset(folder, bundle, seeds):
     return folder
 
 
-def run(bundle, config, *overlays, **flags):
-    """A bundle run in this process. It raises the error that the command would print."""
+@contextmanager
+def as_printed():
+    """Raises the error that the command would print."""
     try:
-        run_config(BUNDLES / bundle, f"{config}.json", overlays, **flags)
+        yield
     except RuntimeError as error:
         while error.__cause__ and type(error).__name__ != "UserError":
             error = error.__cause__
         raise error from None
+
+
+def run(bundle, config, *overlays, **flags):
+    """A bundle run in this process. ``bundle`` is a name or a folder."""
+    with as_printed():
+        run_config(BUNDLES / bundle, f"{config}.json", list(map(str, overlays)), **flags)
+
+
+def parts_of(bundle, *overlays, **flags):
+    """A function from an id of the training config to what it builds."""
+    with as_printed():
+        return load_config(BUNDLES / bundle, "train.json", overlays, **flags).parser.get_parsed_content
+
+
+@cache
+def _recipe(bundle, overlays):
+    return parts_of(bundle, *overlays)("recipe")
+
+
+def recipe_of(bundle, *overlays, **changes):
+    return replace(_recipe(bundle, overlays), **changes)
+
+
+def overlay(path, content):
+    path.write_text(json.dumps(content))
+    return str(path)
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def train(bundle, data, ckpt_dir, *overlays, **flags):

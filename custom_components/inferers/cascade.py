@@ -7,24 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..recipe import Recipe
-from .windows import blending_weights, device_of, fitted, pad_to, slide, spread
+from .windows import Windows, blending_weights, device_of, fitted, pad_to, slide, spread
 
 MARGIN = 8  # voxels of context around what stage 1 found, and the least that a box grows by
 LEAST_FIRST_OVERLAP = 0.2  # stage 1 is cheap, and loses an aorta that a seam between its windows cuts in two
 Plane = np.ndarray  # [[x0, y0], [x1, y1]] in voxels; the starts are even, as stage 1 has half the resolution
 
 
-def cascade_on_boxes(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
+def cascade_on_boxes(image: Tensor, network: Any, plan: Windows, box_size: tuple[int, ...]) -> Tensor:
     """All zero if stage 1 finds nothing."""
-    depth = recipe.patch_size[2]
-    box_size = recipe.box_size or recipe.patch_size[:2]
+    depth = plan.size[2]
     image, inside = pad_to(image, [*box_size, depth])
-    prior = _first_stage(image, network, recipe)
+    prior = _first_stage(image, network, plan)
     found = (prior[0, 0] < 0.5).cpu().numpy()
-    slabs = spread(image.shape[4], depth, recipe.overlap)
+    slabs = spread(image.shape[4], depth, plan.overlap)
     weights = blending_weights(slabs).to(image.device)
-    result = image.new_zeros(1, len(recipe.labels), *image.shape[2:], dtype=torch.float16)
+    result = image.new_zeros(1, plan.labels, *image.shape[2:], dtype=torch.float16)
 
     waiting = {n: 2 * _extent(found[..., slab].any(2)) for n, slab in enumerate(slabs) if found[..., slab].any()}
     started = set(waiting)
@@ -44,11 +42,11 @@ def cascade_on_boxes(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
     return result[inside]
 
 
-def _first_stage(image: Tensor, network: Any, recipe: Recipe) -> Tensor:
+def _first_stage(image: Tensor, network: Any, plan: Windows) -> Tensor:
     halved = network.halve(image)
-    x, y, z = recipe.patch_size
+    x, y, z = plan.size
     size = fitted([math.ceil(x / 2), math.ceil(y / 2), z], halved.shape[2:])
-    overlap = max(recipe.overlap, LEAST_FIRST_OVERLAP)
+    overlap = max(plan.overlap, LEAST_FIRST_OVERLAP)
     return slide(
         halved, lambda slab: network.stage1(slab)[0].contiguous().softmax(1), size, overlap, device_of(network)
     )

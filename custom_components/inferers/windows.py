@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,14 +10,24 @@ import torch.nn.functional as F
 from monai.inferers import sliding_window_inference
 from torch import Tensor, nn
 
-from ..errors import UserError
-from ..recipe import Recipe
+from ..errors import Fault, UserError
 
 VOXELS_AT_ONCE = 2**19  # small windows are batched up to this; more only spills out of the CPU's cache
-FIXED_SIZE = ("UNETR",)  # it has a weight for each position
 BELL_WIDTH = 0.2  # of a window
 SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
+
+
+@dataclass(frozen=True)
+class Windows:
+    labels: int  # the classes besides the background
+    size: tuple[int, ...]
+    overlap: float
+
+
+def takes_any_size(network: nn.Module) -> bool:
+    """Any other network is shown windows of exactly the size that it was trained on."""
+    return getattr(network, "takes_any_size", False)
 
 
 def device_of(network: nn.Module) -> torch.device:
@@ -41,18 +52,18 @@ def fitted(size: Sequence[int], shape: Sequence[int]) -> list[int]:
     return [*plane, size[2]]
 
 
-def blended_windows(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor:
+def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: bool) -> Tensor:
     """Windows of the training size, weighted towards their middles.
 
     The fast strategy skips those that hold only air. From an overlap of a half it also screens first, with a quarter
     of the windows, and runs the others only where it saw something. There the result is the exhaustive one.
     """
-    size = list(recipe.patch_size) if recipe.network_name in FIXED_SIZE else fitted(recipe.patch_size, image.shape[2:])
+    size = fitted(plan.size, image.shape[2:]) if takes_any_size(network) else list(plan.size)
     image, inside = pad_to(image, size)
-    along = [spread(length, side, recipe.overlap) for length, side in zip(image.shape[2:], size, strict=True)]
+    along = [spread(length, side, plan.overlap) for length, side in zip(image.shape[2:], size, strict=True)]
     windows = {place: tuple(along[axis][n] for axis, n in enumerate(place)) for place in np.ndindex(*map(len, along))}
     weights = [blending_weights(spans).to(image.device) for spans in along]
-    result = image.new_zeros(len(recipe.labels), *image.shape[2:])
+    result = image.new_zeros(plan.labels, *image.shape[2:])
     suspect = torch.zeros_like(result[0], dtype=torch.bool)
 
     def run(places: list[tuple[int, ...]]) -> None:
@@ -66,9 +77,8 @@ def blended_windows(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor
                 result[(slice(None), *windows[place])] += found * (x[:, None, None] * y[:, None] * z)
                 suspect[windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY
 
-    fast = recipe.strategy == "fast"
     places = [place for place, window in windows.items() if not fast or image[0, 0][window].amax() > 0]
-    screening = {place for place in places if not fast or recipe.overlap < 0.5 or _screens(place, along)}
+    screening = {place for place in places if not fast or plan.overlap < 0.5 or _screens(place, along)}
     run(sorted(screening))
     run([place for place in places if place not in screening and suspect[windows[place]].any()])
     return result[None][inside]
@@ -95,19 +105,19 @@ def blending_weights(spans: list[slice]) -> Tensor:
     return torch.stack([bell / total[span] for span in spans])
 
 
-def majority_vote(image: Tensor, network: nn.Module, recipe: Recipe) -> Tensor:
+def majority_vote(image: Tensor, network: nn.Module, plan: Windows) -> Tensor:
     """CACU-Net's published inference: whole slabs, each casting one vote a voxel. Returns the shares of the votes."""
-    if recipe.network_name in FIXED_SIZE:
-        raise UserError(f"{recipe.network_name} takes only its own patch, not whole slabs. Use --strategy fast.")
-    padded, inside = pad_to(image, recipe.patch_size)
-    depth, length = recipe.patch_size[2], padded.shape[4]
-    stride = max(1, round(depth * (1 - recipe.overlap)))
-    votes = padded.new_zeros(1, len(recipe.labels), *padded.shape[2:], dtype=torch.float16)
+    if not takes_any_size(network):
+        raise UserError("This network takes only its own patch, not whole slabs. Use --strategy fast.", Fault.SETTING)
+    padded, inside = pad_to(image, plan.size)
+    depth, length = plan.size[2], padded.shape[4]
+    stride = max(1, round(depth * (1 - plan.overlap)))
+    votes = padded.new_zeros(1, plan.labels, *padded.shape[2:], dtype=torch.float16)
     voters = padded.new_zeros(length, dtype=torch.float16)
     for start in [*range(0, length - depth, stride), length - depth]:
         slab = slice(start, start + depth)
         classes = network(padded[..., slab].to(device_of(network))).max(1).indices.to(image.device)
-        for value in recipe.labels:
+        for value in range(1, plan.labels + 1):
             votes[:, value - 1, ..., slab] += classes == value
         voters[slab] += 1
     return votes.div_(voters)[inside]

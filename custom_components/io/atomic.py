@@ -8,16 +8,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ..errors import Fault, UserError
 
 PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors into a refusal."""
+    try:
+        yield
+    except OSError as error:
+        advice = "Check the free space and permissions, and run again."
+        raise UserError(f"Could not write {path}: {error.strerror or error}. {advice}", Fault.WRITE) from error
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of ``path`` with the same extension, and move it into place once it is on disk."""
     partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
@@ -26,10 +36,6 @@ def atomic_path(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"Could not write {path}: {error.strerror or error}. Check the free space and permissions, and run again."
-        ) from error
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

@@ -1,7 +1,5 @@
 """Data sets that a CSV or a Decathlon JSON file lists."""
 
-import csv
-import io
 import json
 import os
 import re
@@ -15,10 +13,10 @@ from ..errors import UserError
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
 from .source import Source, absolute, case_name, split_suffix
+from .tables import possible_tables
 
 LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24
-HEADER_WITHIN_ROWS = 20
 _PATH = "s?(file)?(path|name)?"
 # In order of preference. cta_img_file, aneurysm_seg_file, id and subset are the Large IA data set's.
 COLUMNS = {
@@ -74,18 +72,13 @@ def _columns(titles: list[str]) -> dict[str, list[int]]:
 
 
 def _csv_rows(file: Path, text: str) -> list[Row] | None:
-    # The delimiter is the one that makes a header of some early row; title rows defeat csv.Sniffer.
-    for delimiter in ",;\t|":
-        try:
-            table = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        for start, titles in enumerate(table[:HEADER_WITHIN_ROWS]):
-            if {"image", "label"} <= _columns(titles).keys():
-                body = enumerate(table[start + 1 :], start + 2)
-                rows = [_row(f"{file}, row {number}", titles, cells) for number, cells in body if cells != titles]
-                return [row for row in rows if row.image or row.label or row.split]
-    return None
+    table = next(
+        (table for table in possible_tables(text) if {"image", "label"} <= _columns(table.titles).keys()), None
+    )
+    if table is None:
+        return None
+    rows = [_row(f"{file}, row {number}", table.titles, cells) for number, cells in table.numbered_rows()]
+    return [row for row in rows if row.image or row.label or row.split]
 
 
 def _row(place: str, titles: list[str], cells: list[str]) -> Row:

@@ -1,9 +1,14 @@
 """Fingerprints: of files, to notice a change; of voxels, to notice one scan under two names."""
 
 import hashlib
+import json
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from nibabel.affines import apply_affine
 from nibabel.orientations import apply_orientation, io_orientation
 
 from .source import Source, reading
@@ -15,7 +20,16 @@ SLAB_SLICES = 32
 def file_digest(source: Source) -> str:
     """SHA-256 of the bytes of the source's own files, whatever their names and folder."""
     with reading(source):
-        return hashlib.sha256(b"".join(sorted(map(bytes_digest, source.files)))).hexdigest()
+        return joint_digest(map(bytes_digest, source.files))
+
+
+def joint_digest(digests: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def digest_of(*parts: Any) -> str:
+    """SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def bytes_digest(path: Path) -> bytes:
@@ -30,6 +44,12 @@ def content_digest(scan: Volume) -> str:
     for first in range(0, array.shape[2], SLAB_SLICES):
         digest.update(array[:, :, first : first + SLAB_SLICES].tobytes(order="F"))
     return digest.hexdigest()
+
+
+def grid_digest(volume: Volume) -> str:
+    """The same for any two files on one scan's grid, in any axis order."""
+    corners = apply_affine(volume.affine, list(product(*((0, size - 1) for size in volume.array.shape))))
+    return digest_of(sorted(volume.array.shape), sorted((corners.round() + 0.0).tolist()))[:16]
 
 
 def opaque_key(text: str) -> str:

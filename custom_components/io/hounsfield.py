@@ -14,6 +14,7 @@ AIR_HU = -1024
 NO_VALUE = np.iinfo(np.int16).min
 PADDING_BELOW_HU = -1100
 STORAGE_OFFSET = 1024
+STORAGE_OFFSETS = (1000, STORAGE_OFFSET)
 SAMPLE_VOXELS = 2_000_000
 
 
@@ -26,22 +27,27 @@ def to_int16(values: np.ndarray, offset: float) -> np.ndarray:
     return shifted.clip(NO_VALUE, np.iinfo(np.int16).max).astype(np.int16)
 
 
-def require_hounsfield(path: Path, array: np.ndarray, *, hu_offset: float) -> None:
-    """``array`` has had ``hu_offset`` added, and still holds its padding."""
+def needs_offset(path: Path, array: np.ndarray, *, hu_offset: float) -> bool:
+    """False if the scan was right as stored, as in a cohort of which only some need ``hu_offset``.
+
+    ``array`` has had ``hu_offset`` added, and still holds its padding. It is refused if it is wrong either way.
+    """
     step = math.ceil((array.size / SAMPLE_VOXELS) ** (1 / 3))
     sample = array[::step, ::step, ::step].astype(np.float32)
     fault = _fault(sample)
     lost_its_tissue = abs(hu_offset) >= STORAGE_OFFSET / 2 and not _has_tissue_peak(sample)
     if not (fault or lost_its_tissue):
-        return
+        return True
     stored_fault = _fault(np.where(sample == NO_VALUE, sample, sample - hu_offset))
+    if not stored_fault and abs(hu_offset) in STORAGE_OFFSETS:
+        return False
     if not stored_fault:
         raise UserError(
             f"{path} is in Hounsfield units as stored, and --hu_offset {hu_offset:g} would spoil it. "
             "Run this scan without --hu_offset."
         )
     if not fault:
-        return
+        return True
     for offset in (-STORAGE_OFFSET, STORAGE_OFFSET):
         if stored_fault == _stored_off_by(-offset) and hu_offset != offset:
             raise UserError(f"{path} is not in Hounsfield units: {stored_fault}. Pass --hu_offset {offset}.")

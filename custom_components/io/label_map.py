@@ -12,7 +12,7 @@ def parse_label_map(value: object) -> dict[int, int] | None:
     """Stored value to label, from a dict or from text. Nothing given is ``None``.
 
     >>> parse_label_map("255=1, 128=2")
-    {255: 1, 128: 2}
+    {128: 2, 255: 1}
     """
     if value is None:
         return None

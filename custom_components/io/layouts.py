@@ -178,3 +178,10 @@ def _shared_labels(cases: list[LabelledCase]) -> list[str]:
         for label, names in users.items()
         if len(names) > 1
     ]
+
+
+def pair_by_name(wanted: Sequence[Source], offered: Sequence[Source], *, single: bool) -> dict[str, Source]:
+    """With ``single``, two lone files that the user named belong together whatever they are called."""
+    if single and len(wanted) == len(offered) == 1:
+        return {wanted[0].name: offered[0]}
+    return {source.name: source for source in offered}

@@ -10,6 +10,7 @@ from .grids import SliceStream, onto_grid
 from .hounsfield import AIR_HU
 from .itk_files import open_itk, text_header
 from .label_map import describe_labels
+from .label_names import numbering_by_name, submitted_names
 from .scans import open_file
 from .slicer import parse_segments, segment_labels
 from .source import NRRD_SUFFIXES, Source, has_suffix, reading
@@ -26,11 +27,12 @@ def read_mask(
     labels: Mapping[int, str],
     label_map: Mapping[int, int] | None = None,
     like: Volume | None = None,
+    map_flag: str = "--label_map",
 ) -> Volume:
     """Read a mask that holds only 0 and ``labels`` once ``label_map`` is applied; with ``like``, on that grid."""
     label_map = label_map or {}
     if unknown := set(label_map.values()) - {0, *labels}:
-        raise UserError(f"--label_map converts to {min(unknown)}, but the labels are {describe_labels(labels)}.")
+        raise UserError(f"{map_flag} converts to {min(unknown)}, but the labels are {describe_labels(labels)}.")
     if source.is_dicom:
         raise UserError(f"{source.path} is DICOM, which is not read as a mask. Export the mask as .nii.gz or .nrrd.")
     numbering = {0: 0, **{value: value for value in labels}, **label_map}
@@ -38,10 +40,20 @@ def read_mask(
         segments = parse_segments(source.path, text_header(source.path)) if _is_nrrd(source) else []
         if segments:
             stream = open_itk(source.path, layered=True)
-            layers = segment_labels(source.path, segments, labels=labels, label_map=label_map)
+            layers = segment_labels(source.path, segments, labels=labels, label_map=label_map, map_flag=map_flag)
+        elif names := submitted_names(source.path):
+            values = {
+                int(value)
+                for plane in open_file(source).slices
+                for value in np.unique(_whole_numbers(source.path, plane))
+            }
+            stream, layers = (
+                open_file(source),
+                {0: numbering_by_name(source.path, names, values - {0}, labels, label_map)},
+            )
         else:
             stream, layers = open_file(source), {0: numbering}
-        mask = Volume(_renumbered(source.path, stream, layers, labels), stream.affine)
+        mask = Volume(_renumbered(source.path, stream, layers, labels, map_flag), stream.affine)
         return mask if like is None else onto_grid(source.path, mask, like, may_be_cropped=bool(segments))
 
 
@@ -50,7 +62,7 @@ def _is_nrrd(source: Source) -> bool:
 
 
 def _renumbered(
-    path: Path, stream: SliceStream, layers: Mapping[int, Mapping[int, int]], labels: Mapping[int, str]
+    path: Path, stream: SliceStream, layers: Mapping[int, Mapping[int, int]], labels: Mapping[int, str], map_flag: str
 ) -> np.ndarray:
     mask = np.zeros(stream.shape, np.uint8, order="F")
     strays: set[int] = set()
@@ -74,9 +86,10 @@ def _renumbered(
             )
     if strays:
         listed = ", ".join(map(str, sorted(strays)[:LISTED_VALUES])) + (", …" if len(strays) > LISTED_VALUES else "")
+        # No example: only the person who drew it knows which value is which, and a wrong map swaps labels unseen.
         raise UserError(
-            f"{path} holds {listed}, but the labels are {describe_labels(labels)}. Correct the file, or convert "
-            f"each value with --label_map, such as --label_map {max(strays)}:{min(labels)} (:0 drops it)."
+            f"{path} holds {listed}, but the labels are {describe_labels(labels)}. See in a viewer what each value in "
+            f"it marks, and convert them with {map_flag} VALUE:LABEL,VALUE:LABEL (the label 0 drops a value)."
         )
     return mask
 

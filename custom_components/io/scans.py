@@ -10,7 +10,7 @@ from ..errors import UserError
 from .dicom_pixels import read_slices
 from .dicom_stack import read_stack
 from .grids import SliceStream
-from .hounsfield import AIR_HU, require_hounsfield, to_int16
+from .hounsfield import AIR_HU, needs_offset, to_int16
 from .itk_files import open_itk
 from .nifti import open_nifti
 from .source import NIFTI_SUFFIXES, Source, has_suffix, reading
@@ -23,28 +23,35 @@ class Scan(Volume):
 
     regridded: bool = False
     """Unevenly spaced DICOM slices were resampled, so this grid exists in no input file."""
+    hu_offset: float = 0
+    """What was added to the stored values."""
 
 
 def read_scan(source: Source, *, hu_offset: float = 0) -> Scan:
-    """Read a scan in its own voxel order, adding ``hu_offset`` to its values. Raises ``UserError`` to refuse it."""
+    """Read a scan in its own voxel order, adding ``hu_offset`` if it needs that. ``UserError`` refuses it."""
     if isinstance(hu_offset, bool) or not isinstance(hu_offset, int | float) or not math.isfinite(hu_offset):
         raise UserError(f"--hu_offset must be a number such as -1024, not {hu_offset!r}.")
     with reading(source):
         if not source.is_dicom:
             stream = open_file(source)
-            return Scan(_hounsfield(source, stream.shape, stream.slices, hu_offset), stream.affine)
-        stack = read_stack(source)
-        array = _hounsfield(source, stack.stored_shape, read_slices(source, stack), hu_offset)
-        return Scan(stack.to_grid(array), stack.affine, regridded=not stack.is_regular)
+            if (array := _hounsfield(source, stream.shape, stream.slices, hu_offset)) is not None:
+                return Scan(array, stream.affine, hu_offset=hu_offset)
+        else:
+            stack = read_stack(source)
+            if (array := _hounsfield(source, stack.stored_shape, read_slices(source, stack), hu_offset)) is not None:
+                return Scan(stack.to_grid(array), stack.affine, not stack.is_regular, hu_offset)
+    return read_scan(source)
 
 
 def open_file(source: Source) -> SliceStream:
     return open_nifti(source.path) if has_suffix(source.path, NIFTI_SUFFIXES) else open_itk(source.path)
 
 
-def _hounsfield(source: Source, shape: tuple[int, ...], slices: Iterable[np.ndarray], hu_offset: float) -> np.ndarray:
+def _hounsfield(
+    source: Source, shape: tuple[int, ...], slices: Iterable[np.ndarray], hu_offset: float
+) -> np.ndarray | None:
+    """None if the offset is not for this scan."""
     array = np.empty(shape, np.int16, order="F")
     for index, values in enumerate(slices):
         array[:, :, index] = to_int16(values, hu_offset)
-    require_hounsfield(source.path, array, hu_offset=hu_offset)
-    return np.maximum(array, AIR_HU, out=array)
+    return np.maximum(array, AIR_HU, out=array) if needs_offset(source.path, array, hu_offset=hu_offset) else None

@@ -38,7 +38,7 @@ def parse_segments(path: Path, fields: Mapping[str, str]) -> list[Segment]:
 
 
 def segment_labels(
-    path: Path, segments: list[Segment], *, labels: Mapping[int, str], label_map: Mapping[int, int]
+    path: Path, segments: list[Segment], *, labels: Mapping[int, str], label_map: Mapping[int, int], map_flag: str
 ) -> dict[int, dict[int, int]]:
     """For each layer, stored value to label. A value that has no label is left out."""
     by_name = {name.casefold(): label for label, name in labels.items()}
@@ -54,7 +54,7 @@ def segment_labels(
             if (contradicted and segment.value not in label_map) or (shares_value and len(labels) > 1):
                 raise UserError(
                     f"{path} does not make clear which label its segment {segment.number} is. In Slicer, name each "
-                    f"segment {' or '.join(labels.values())}, or convert its value {segment.value} with --label_map."
+                    f"segment {' or '.join(labels.values())}, or convert its value {segment.value} with {map_flag}."
                 )
         if label == 0 or label in labels:
             layers.setdefault(segment.layer, {})[segment.value] = label

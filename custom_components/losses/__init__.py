@@ -2,5 +2,6 @@
 
 from .chamfer import ChamferLoss, surface_vertices
 from .dice import HierarchicalDiceLoss
+from .phases import TwoPhaseLoss
 
-__all__ = ["ChamferLoss", "HierarchicalDiceLoss", "surface_vertices"]
+__all__ = ["ChamferLoss", "HierarchicalDiceLoss", "TwoPhaseLoss", "surface_vertices"]

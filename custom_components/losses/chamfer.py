@@ -37,6 +37,8 @@ class ChamferLoss(nn.Module):
         max_vertices: a surface is thinned to about this many, which bounds the work on a noisy prediction.
     """
 
+    takes_spacing = True
+
     def __init__(
         self,
         spacing: Sequence[float] = (1.0, 1.0, 1.0),

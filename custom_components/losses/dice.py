@@ -20,26 +20,35 @@ class HierarchicalDiceLoss(nn.Module):
     Args:
         class_weights: one for each foreground class.
         coarse_weight: what each head but a stage's finest counts.
+        coarse_decay: what that is multiplied by every ``decay_epochs``.
         batch: one Dice over the batch. Alone, a patch with no label has no gradient.
         patch_weight: how much of each patch's own Dice to add, without which large lesions drown out small ones.
         cross_entropy_weight: how much cross-entropy to add.
     """
+
+    takes_heads = True
 
     def __init__(
         self,
         class_weights: Sequence[float] = (1.0, 2.0),
         *,
         coarse_weight: float = 0.4,
+        coarse_decay: float = 1.0,
+        decay_epochs: int = 1,
         batch: bool = True,
         patch_weight: float = 0.0,
         cross_entropy_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.class_weights = list(class_weights)
-        self.coarse_weight = coarse_weight
+        self.coarse_weight = self.first_coarse_weight = coarse_weight
+        self.coarse_decay, self.decay_epochs = coarse_decay, decay_epochs
         self.batch = batch
         self.patch_weight = patch_weight
         self.cross_entropy_weight = cross_entropy_weight
+
+    def start_epoch(self, epoch: int, *, refining: bool = False) -> None:
+        self.coarse_weight = self.first_coarse_weight * self.coarse_decay ** ((epoch - 1) // self.decay_epochs)
 
     def forward(self, logits: Tensor | Sequence[Tensor], label: Tensor) -> Tensor:
         heads = [logits] if isinstance(logits, Tensor) else logits

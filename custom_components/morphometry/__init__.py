@@ -2,6 +2,7 @@
 
 from .aorta import measure_aorta
 from .lesions import measure_lesions
+from .regions import measure_regions
 from .result import Morphometry
 
-__all__ = ["Morphometry", "measure_aorta", "measure_lesions"]
+__all__ = ["Morphometry", "measure_aorta", "measure_lesions", "measure_regions"]

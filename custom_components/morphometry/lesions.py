@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from trimesh import Trimesh
 
+from ..errors import Notice
 from ..io.volume import Volume
 from ..voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
 from .dome import DOME_KEYS, measure_dome
@@ -113,7 +114,7 @@ def _dome(field: Volume, surface: Trimesh, scan: Volume | None, number: int) -> 
         return missing(DOME_KEYS, reason)
 
 
-def _warnings(lesions: list[dict[str, Any]]) -> list[str]:
+def _warnings(lesions: list[dict[str, Any]]) -> list[Notice]:
     sentences = {
         "cut_off": "Cut off by the edge of the scan, so perhaps larger than measured",
         "few_voxels": f"Under {FEW_VOXELS_ACROSS} voxels across, so the grid decides much of the shape",
@@ -124,7 +125,9 @@ def _warnings(lesions: list[dict[str, Any]]) -> list[str]:
         numbers = [str(lesion["number"]) for lesion in lesions if lesion[flag]]
         if numbers:
             more = f" and {len(numbers) - MAX_NAMED} more" if len(numbers) > MAX_NAMED else ""
-            warnings.append(f"{sentence}: lesion{'s' * (len(numbers) > 1)} {', '.join(numbers[:MAX_NAMED])}{more}.")
+            named = f"lesion{'s' * (len(numbers) > 1)} {', '.join(numbers[:MAX_NAMED])}{more}"
+            warnings.append(Notice(flag, f"{sentence}: {named}."))
     if len(lesions) > MAX_NECKS:
-        warnings.append(f"The mask has {len(lesions)} separate pieces, so most are unlikely to be aneurysms.")
+        text = f"The mask has {len(lesions)} separate pieces, so most are unlikely to be aneurysms."
+        warnings.append(Notice("many_pieces", text))
     return warnings

@@ -4,12 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import Notice
 from ..io.volume import Volume
 from .grid import to_index
 from .result import Unmeasurable
 from .structure import Structure
 
 MIN_MAIN_SHARE = 0.95  # of the mask's volume: below it, the pieces off the aorta are worth a warning
+CUT_OFF = "The aneurysm is cut off by {}: it may be wider, longer and larger than measured."
+SENTENCES = {
+    "includes_arch": "The mask reaches the aortic arch. Length and diameters start at its top; any ascending aorta "
+    "counts only in the whole volumes and surfaces.",
+    "no_bifurcation": "No iliac bifurcation was found, so the trunk runs to the lower end of the mask.",
+    "has_gap": "The mask has a gap. The centreline crosses it, but nothing is measured inside it.",
+    "in_pieces": "{share:.0%} of the {name} is not joined to the main vessel. It counts in the whole volumes, but not "
+    "in length or diameters.",
+    "at_kink": "The widest section lies in a sharp bend, so its diameter is taken across the bend.",
+    "no_lumen": "The mask has thrombus but no lumen.",
+    "no_trunk": "Length and diameters could not be measured. {reason}",
+    "coarsened": "The mask is so large or ragged that its shape was measured on a coarser grid.",
+    "z_range": "Only the part from z = {low:g} to {high:g} mm was measured.",
+}
 
 
 def aorta_limits(
@@ -20,7 +35,7 @@ def aorta_limits(
     z_range_mm: tuple[float, float] | None,
     *,
     coarsened: bool,
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[Notice]]:
     trunk, tree = aneurysm.trunk, aneurysm.tree
     has_mask = not isinstance(aneurysm.measures["volume_mm3"], Unmeasurable)
     cuts = _cuts(scan_grid, aneurysm, sac)
@@ -33,33 +48,23 @@ def aorta_limits(
         "in_pieces": any(structure.tree and structure.tree.share < MIN_MAIN_SHARE for structure in (aneurysm, lumen)),
         "at_kink": widest is not None and widest.chord_across_fold is not None,
     }
-    warnings = [f"The aneurysm is cut off by {cut}: it may be wider, longer and larger than measured." for cut in cuts]
-    if flags["includes_arch"]:
-        warnings.append(
-            "The mask reaches the aortic arch. Length and diameters start at its top; any ascending aorta counts only "
-            "in the whole volumes and surfaces."
-        )
-    if trunk and not flags["bifurcation_found"]:
-        warnings.append("No iliac bifurcation was found, so the trunk runs to the lower end of the mask.")
-    if flags["has_gap"]:
-        warnings.append("The mask has a gap. The centreline crosses it, but nothing is measured inside it.")
-    for name, piece in (("mask", tree), ("lumen", lumen.tree)):
-        if piece and piece.share < MIN_MAIN_SHARE:
-            warnings.append(
-                f"{1 - piece.share:.0%} of the {name} is not joined to the main vessel. It counts in the whole "
-                "volumes, but not in length or diameters."
-            )
-            break
-    if flags["at_kink"]:
-        warnings.append("The widest section lies in a sharp bend, so its diameter is taken across the bend.")
-    if has_mask and isinstance(lumen.measures["volume_mm3"], Unmeasurable):
-        warnings.append("The mask has thrombus but no lumen.")
-    if has_mask and not trunk:
-        warnings.append(f"Length and diameters could not be measured. {aneurysm.measures['max_diameter_mm']}")
-    if coarsened:
-        warnings.append("The mask is so large or ragged that its shape was measured on a coarser grid.")
-    if z_range_mm:
-        warnings.append(f"Only the part from z = {z_range_mm[0]:g} to {z_range_mm[1]:g} mm was measured.")
+    pieces = [
+        (name, 1 - one.share)
+        for name, one in (("mask", tree), ("lumen", lumen.tree))
+        if one and one.share < MIN_MAIN_SHARE
+    ]
+    name, share = pieces[0] if pieces else ("", 0)
+    low, high = z_range_mm or (0, 0)
+    applies = flags | {
+        "no_bifurcation": trunk and not flags["bifurcation_found"],
+        "no_lumen": has_mask and isinstance(lumen.measures["volume_mm3"], Unmeasurable),
+        "no_trunk": has_mask and not trunk,
+        "coarsened": coarsened,
+        "z_range": z_range_mm,
+    }
+    details = {"name": name, "share": share, "reason": aneurysm.measures["max_diameter_mm"], "low": low, "high": high}
+    warnings = [Notice("cut_off", CUT_OFF.format(cut)) for cut in cuts]
+    warnings += [Notice(code, text.format(**details)) for code, text in SENTENCES.items() if applies[code]]
     return {**flags, "z_range_mm": z_range_mm}, warnings
 
 

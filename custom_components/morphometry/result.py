@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from trimesh import Trimesh
 
+from ..errors import Notice
+
 DECIMALS = 3  # a micrometre: far below any voxel, and it keeps the JSON readable
 
 
@@ -15,7 +17,7 @@ class Morphometry:
     """``values`` is ready for JSON, ``warnings`` say what limits it, and ``surfaces`` are closed and in RAS mm."""
 
     values: dict[str, Any]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     surfaces: dict[str, Trimesh] = field(default_factory=dict)
 
 

@@ -13,8 +13,9 @@ from .blocks import crop_like, favour_background
 class Padded(nn.Module):
     """Pads its input with air to a multiple of ``multiple``, at least ``smallest``, and crops the result back."""
 
-    def __init__(self, network: nn.Module, multiple: int, smallest: Sequence[int]) -> None:
+    def __init__(self, network: nn.Module, multiple: int, smallest: Sequence[int], takes_any_size: bool = True) -> None:
         super().__init__()
+        self.takes_any_size = takes_any_size
         self.network = network
         self.multiple = multiple
         self.smallest = list(smallest)
@@ -50,7 +51,8 @@ def _dynunet(classes: int, width: int, patch: Sequence[int]) -> nn.Module:
 
 def _unetr(classes: int, width: int, patch: Sequence[int]) -> nn.Module:
     size = [max(32, 16 * math.ceil(side / 16)) for side in patch]
-    return Padded(nets.UNETR(1, classes, size, width, hidden_size=48 * width, mlp_dim=192 * width), 16, size)
+    network = nets.UNETR(1, classes, size, width, hidden_size=48 * width, mlp_dim=192 * width)
+    return Padded(network, 16, size, takes_any_size=False)  # it has a weight for each position
 
 
 def _swin_unetr(classes: int, width: int, patch: Sequence[int]) -> nn.Module:

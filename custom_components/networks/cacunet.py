@@ -1,5 +1,5 @@
-"""CACU-Net, from "Automatic Segmentation of Abdominal Aortic Aneurysms from CT Angiography Using a Context-Aware
-Cascaded U-Net"."""
+"""CACU-Net, from Mu et al., "Automatic Segmentation of Abdominal Aortic Aneurysms from CT Angiography Using a
+Context-Aware Cascaded U-Net" (2023)."""
 
 import torch
 import torch.nn.functional as F
@@ -64,6 +64,8 @@ class CACUNet(nn.Module):
         use_dilation: dilated convolutions in the last two encoder levels.
     """
 
+    takes_any_size = True
+
     def __init__(
         self,
         in_channels: int = 1,
@@ -98,3 +100,8 @@ class CACUNet(nn.Module):
     def with_prior(self, x: Tensor, probabilities: Tensor) -> Tensor:
         """What stage 2 sees: the scan, and stage 1's probabilities over the same region."""
         return torch.cat([x, crop_like(self.upsample(probabilities), x).to(x.dtype)], 1)
+
+
+def is_cascade(network: nn.Module) -> bool:
+    """By its parts and not its class, since MONAI Label imports the package anew for each step."""
+    return getattr(network, "stage2", None) is not None and hasattr(network, "with_prior")

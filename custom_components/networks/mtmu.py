@@ -1,5 +1,5 @@
 """MTMU, from "MTMU: Multi-domain Transformation based Mamba-UNet designed for unruptured intracranial aneurysm
-segmentation"."""
+segmentation" (2025)."""
 
 import math
 from itertools import pairwise
@@ -39,6 +39,8 @@ class MTMU(nn.Module):
         ft_axes: ``space``, or ``all`` to filter along the channels too, as published.
     """
 
+    takes_any_size = True
+
     def __init__(
         self,
         in_channels: int = 1,
@@ -71,6 +73,22 @@ class MTMU(nn.Module):
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and self._in_float16(x):
+            return self._in_float32(x)
+        return self._logits(x)
+
+    @torch.jit.unused
+    def _in_float16(self, x: Tensor) -> bool:
+        kind = x.device.type
+        return not x.is_meta and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.float16
+
+    @torch.jit.unused
+    def _in_float32(self, x: Tensor) -> Tensor:
+        """Nothing bounds an MF block's output, and trained ones reach far past float16's 65,504."""
+        with torch.autocast(x.device.type, enabled=False):
+            return self._logits(x.float())
+
+    def _logits(self, x: Tensor) -> Tensor:
         levels = []
         for level in self.encoder:
             x = level(x)

@@ -1,11 +1,11 @@
 """The files of one case."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..io.atomic import write_json
 from .pages import write_page
-from .result import AORTA_BUNDLE, TITLES, CaseResult
+from .result import CaseResult
 from .stl import write_surfaces
 
 MEASUREMENTS = "measurements.json"
@@ -14,18 +14,21 @@ MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
 
 
-def write_case(folder: Path, result: CaseResult) -> None:
-    """Write the surfaces, the report and, last so that it stands for a complete case, ``measurements.json``."""
-    write_surfaces(folder, result.morphometry.surfaces)
-    shared = {"result": result, "title": TITLES[result.bundle], **result.morphometry.values}
-    if result.bundle == AORTA_BUNDLE:
-        write_page(folder / REPORT, "aorta.html", **shared, **_aorta_page(result))
-    else:
-        write_page(folder / REPORT, "lesions.html", **shared, **_lesions_page(result))
+class Page(NamedTuple):
+    template: str
+    context: dict[str, Any]
+
+
+def write_case(folder: Path, result: CaseResult, page: Page | None) -> None:
+    """Write ``measurements.json`` and, with a ``page``, the report and the surfaces."""
+    if page:
+        write_surfaces(folder, result.morphometry.surfaces)
+        shared = {"result": result, "title": result.title, **result.morphometry.values}
+        write_page(folder / REPORT, page.template, **shared, **page.context)
     write_json(folder / MEASUREMENTS, result.as_json())
 
 
-def _aorta_page(result: CaseResult) -> dict[str, Any]:
+def aorta_page(result: CaseResult) -> Page:
     # Imported here, so that writing only tables does not load matplotlib.
     from .pictures import aorta_pictures
     from .viewer import viewer_data
@@ -36,18 +39,27 @@ def _aorta_page(result: CaseResult) -> dict[str, Any]:
         targets["Widest section"] = [(start + end) / 2 for start, end in zip(*ends, strict=True)]
     if aneurysm["bifurcation_ras_mm"] and not aneurysm["z_range_mm"]:
         targets["Bifurcation"] = aneurysm["bifurcation_ras_mm"]
-    return {**aorta_pictures(result), "viewer": viewer_data(result, targets)}
+    return Page("aorta.html", {**aorta_pictures(result), "viewer": viewer_data(result, targets)})
 
 
-def _lesions_page(result: CaseResult) -> dict[str, Any]:
+def lesions_page(result: CaseResult) -> Page:
     from .pictures import lesion_pictures, overview
     from .viewer import viewer_data
 
     lesions = result.morphometry.values["lesions"]
     carded = lesions[:MAX_CARDS]
-    return {
+    targets = {f"Lesion {lesion['number']}": lesion["centroid_ras_mm"] for lesion in carded}
+    context = {
         "cards": [{"lesion": lesion, **lesion_pictures(result, lesion)} for lesion in carded],
         "others": lesions[MAX_CARDS:MAX_ROWS],
         "planes": {} if lesions else overview(result),
-        "viewer": viewer_data(result, {f"Lesion {lesion['number']}": lesion["centroid_ras_mm"] for lesion in carded}),
+        "viewer": viewer_data(result, targets, with_arteries=True),
     }
+    return Page("lesions.html", context)
+
+
+def regions_page(result: CaseResult) -> Page:
+    from .pictures import overview
+    from .viewer import viewer_data
+
+    return Page("regions.html", {"planes": overview(result), "viewer": viewer_data(result, {})})

@@ -1,7 +1,6 @@
 """The files of an evaluation: ``metrics.csv``, ``agreement.csv``, ``summary.json`` and ``evaluation.html``."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -9,11 +8,10 @@ from ..io.atomic import write_json
 from ..metrics import SCORES
 from ..metrics.statistics import describe
 from ..metrics.summary import measure_pairs, summarise
-from ..tasks import HEAD, LABELS
 from .agreement import agreement_plot
 from .pages import write_page
 from .surface_errors import SURFACES
-from .tables import write_csv
+from .written import Written
 
 FORMAT_VERSION = 1
 METRICS, AGREEMENT, SUMMARY, PAGE = "metrics.csv", "agreement.csv", "summary.json", "evaluation.html"
@@ -21,27 +19,33 @@ EVALUATION_FILES = (METRICS, AGREEMENT, SUMMARY, PAGE)
 
 
 def write_evaluation(
-    output_dir: Path, bundle: str, statuses: Sequence[dict[str, Any]], details: dict[str, Any]
+    statuses: Sequence[dict[str, Any]],
+    details: dict[str, Any],
+    *,
+    labels: Sequence[str],
+    lesions: bool,
+    written: Written,
 ) -> dict[str, Any]:
     """``statuses`` holds each case's record or error. Returns the summary."""
     cases = [status for status in statuses if status["status"] == "done"]
     failed = [status for status in statuses if status["status"] != "done"]
     rows = [{"case": case["case"], "label": label, **row} for case in cases for label, row in case["labels"].items()]
-    write_csv(output_dir / METRICS, rows, ["case", "label", *SCORES])
+    written.update_table(METRICS, rows, ["case", "label", *SCORES], keys=("case", "label"))
     measures = [{"case": case["case"], **row} for case in cases for row in case["measures"]]
-    write_csv(output_dir / AGREEMENT, measures, ["case", "structure", "measure", "true", "predicted"])
+    keys = ("case", "structure", "measure")
+    written.update_table(AGREEMENT, measures, [*keys, "true", "predicted"], keys=keys)
     summary = {
         "format_version": FORMAT_VERSION,
-        "bundle": bundle,
         "cases": len(cases),
         "failed_cases": len(failed),
         **details,
         "warnings": sorted({warning for case in cases for warning in case["warnings"]}),
         "inference_seconds": describe([case["inference_seconds"] for case in cases]),
-        **summarise(cases, list(LABELS[bundle].values()), lesions=bundle == HEAD),
+        **summarise(cases, labels, lesions=lesions),
         "by_case": {case["case"]: {key: case[key] for key in ("labels", "label_sha256")} for case in cases},
     }
-    write_json(output_dir / SUMMARY, summary)
+    with written.replacing(SUMMARY) as path:
+        write_json(path, summary)
     plots = {
         name: agreement_plot(name, *pair, summary["agreement"][name])
         for name, pair in measure_pairs(cases).items()
@@ -49,5 +53,6 @@ def write_evaluation(
     }
     pictures = {case["case"]: f"./{quote(case['case'])}/{SURFACES}" for case in cases if case["pictured"]}
     context = {"summary": summary, "scores": SCORES, "plots": plots, "pictures": pictures, "failed": failed}
-    write_page(output_dir / PAGE, "evaluation.html", **context)
+    with written.replacing(PAGE) as path:
+        write_page(path, "evaluation.html", **context)
     return summary

@@ -7,7 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 # Vermilion, sky blue and yellow stay apart in every common form of colour blindness.
-LABEL_COLOURS = {1: "#f2603d", 2: "#56b4e9"}
+LABEL_COLOURS = dict(
+    enumerate(("#f2603d", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#e69f00", "#0072b2", "#999999"), 1)
+)
 CHORD_COLOUR = "#ffe14d"
 INK = "#1c2733"
 HALO = [withStroke(linewidth=2.2, foreground="black")]

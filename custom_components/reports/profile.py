@@ -18,7 +18,7 @@ def draw_profile(values: dict[str, Any]) -> Figure:
     positions = np.array(profile["position_mm"])
     figure = Figure(figsize=(6.1, 3), dpi=160)
     axes = figure.add_axes((0.085, 0.15, 0.9, 0.75))
-    if values["thrombus"]["volume_mm3"]:
+    if values["thrombus"]["volume_mm3"] or not lumen["profile"]:
         axes.plot(positions, np.array(profile["diameter_mm"], float), color=OUTER_COLOUR, label="Lumen and thrombus")
     if lumen["profile"]:
         # The lumen has its own centreline, so each of its sections is placed at the nearest point of this one.

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import Notice
 from ..io.volume import Volume
 from ..morphometry import Morphometry
 
 FORMAT_VERSION = 1
-AORTA_BUNDLE = "aaa_cacunet"
-TITLES = {AORTA_BUNDLE: "Abdominal aorta", "uia_mtmu": "Intracranial aneurysms"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +20,13 @@ class CaseResult:
 
     name: str
     bundle: str
+    title: str
     mask: Volume
     scan: Volume | None
     morphometry: Morphometry
+    surface_labels: dict[str, int]  # the surfaces to show, each with the label whose colour it takes
     finding: str
-    warnings: list[str]
+    warnings: list[Notice]
     model: dict[str, str] | None
 
     def as_json(self) -> dict[str, Any]:
@@ -36,6 +37,7 @@ class CaseResult:
             "bundle": self.bundle,
             "finding": self.finding,
             "warnings": self.warnings,
+            "warning_codes": [warning.code for warning in self.warnings],
             "model": self.model,
             **self.morphometry.values,
         }

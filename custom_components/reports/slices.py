@@ -12,7 +12,7 @@ from trimesh.intersections import mesh_plane
 
 from ..morphometry.grid import sample, unit
 from .figures import CHORD_COLOUR, HALO, LABEL_COLOURS
-from .result import AORTA_BUNDLE, CaseResult
+from .result import CaseResult
 
 PIXELS = 480
 WINDOW_HU = (-150.0, 650.0)  # shows contrast, thrombus and fat apart
@@ -58,9 +58,7 @@ def direction_letters(direction: np.ndarray) -> str:
 
 
 def labelled_surfaces(result: CaseResult) -> list[tuple[int, Trimesh]]:
-    """The surfaces to show, each with the label whose colour it takes."""
-    surfaces = result.morphometry.surfaces
-    return [(2 if name == "thrombus" else 1, mesh) for name, mesh in surfaces.items() if name != "aneurysm"]
+    return [(label, result.morphometry.surfaces[name]) for name, label in result.surface_labels.items()]
 
 
 def draw_plane(result: CaseResult, plane: Plane) -> Figure:
@@ -98,8 +96,6 @@ def _pixels(result: CaseResult, plane: Plane) -> np.ndarray:
     hu = sample(result.scan, points, outside=AIR_HU) if result.scan else np.full((PIXELS, PIXELS), AIR_HU)
     pixels = np.repeat(np.interp(hu, WINDOW_HU, (0, 1))[..., None], 3, axis=2)
     labels = sample(result.mask, points, order=0)
-    if result.bundle != AORTA_BUNDLE:
-        labels = labels > 0
     opacity = 0.16 if result.scan else 0.45
     for label, colour in LABEL_COLOURS.items():
         pixels[labels == label] += opacity * (np.array(to_rgb(colour)) - pixels[labels == label])

@@ -25,7 +25,7 @@ VIEWS = {"from the front": ((-1, 0, 0), (0, 1, 0), "RL"), "from the left": ((0, 
 def write_surface_errors(path: Path, predicted: dict[str, Trimesh], true: dict[str, Trimesh]) -> bool:
     """A row for each structure that the label has, or for its largest lesions. False if there is nothing to draw."""
     lesions = [name for name in true if name.startswith("lesion")]
-    names = lesions[:MAX_LESIONS] or [name for name in ("lumen", "aneurysm") if name in true]
+    names = lesions[:MAX_LESIONS] or [name for name in true if name != "thrombus"]
     if not names:
         return False
     scale = Normalize(0, 2 if lesions else 5)

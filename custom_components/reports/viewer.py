@@ -17,7 +17,7 @@ from ..morphometry.neck import enhanced_blood
 from ..morphometry.result import Unmeasurable
 from ..morphometry.surface import level_surface, smooth_field, within_budget
 from .figures import LABEL_COLOURS
-from .result import AORTA_BUNDLE, CaseResult
+from .result import CaseResult
 from .slices import AIR_HU, WINDOW_HU, labelled_surfaces
 
 MARGIN_MM = 20.0
@@ -28,7 +28,9 @@ THROMBUS_OPACITY = 0.5
 ARTERY_COLOUR = "#d9d4cc"
 
 
-def viewer_data(result: CaseResult, targets: dict[str, list[float]]) -> dict[str, Any] | None:
+def viewer_data(
+    result: CaseResult, targets: dict[str, list[float]], *, with_arteries: bool = False
+) -> dict[str, Any] | None:
     """``targets`` are named RAS points that the reader can jump to. None where there is no surface to show."""
     surfaces = labelled_surfaces(result)
     if not surfaces:
@@ -37,10 +39,10 @@ def viewer_data(result: CaseResult, targets: dict[str, list[float]]) -> dict[str
     bounds = np.array([corners.min(axis=0) - MARGIN_MM, corners.max(axis=0) + MARGIN_MM])
     step = max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / MAX_VOXELS))
     labels = resample(result.mask, bounds, step, order=0)
-    mask = labels.array if result.bundle == AORTA_BUNDLE else labels.array > 0
+    mask = labels.array
     hu = resample(result.scan, bounds, step, outside=AIR_HU).array if result.scan else np.full(mask.shape, AIR_HU)
     meshes = [_mesh(mesh, LABEL_COLOURS[label], THROMBUS_OPACITY if label == 2 else 1) for label, mesh in surfaces]
-    if result.bundle != AORTA_BUNDLE and (arteries := _arteries(Volume(hu, labels.affine), mask)) is not None:
+    if with_arteries and (arteries := _arteries(Volume(hu, labels.affine), mask > 0)) is not None:
         meshes.append(_mesh(arteries, ARTERY_COLOUR, 1))
     slope = (STORED_HU[1] - STORED_HU[0]) / 255
     return {

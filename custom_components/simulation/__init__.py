@@ -1,5 +1,6 @@
 """Synthetic CT angiography with known truth."""
 
-from .cases import simulate_case
+from .cases import simulate_abdomen, simulate_head
+from .scanner import protocol_named
 
-__all__ = ["simulate_case"]
+__all__ = ["protocol_named", "simulate_abdomen", "simulate_head"]

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..transforms.plausibility import ENHANCED_BLOOD_HU
 from .canvas import Canvas, Shape, spline
 from .draws import FULL_TURN
-from .scanner import BLOOD_HU, ENHANCED_BLOOD_HU
+from .scanner import BLOOD_HU
 from .torso_tables import ARCH_Z, DIAPHRAGM_Z, RENAL_Z
 
 # A pair is a range from which each patient draws, and a triple adds the most likely value between them.
@@ -27,7 +29,7 @@ CALCIUM_HU, CALCIUM_HALF_THICKNESS_MM, CALCIUM_RARITY = (400, 1300), (0.6, 1.2),
 STENT_SHARE, STENT_Z, STENT_HALF_LENGTH_MM, STRUT_HU = 0.1, (0, 300), (40, 90), (900, 2500)
 ILIAC_ROUTE_MM = ((20, 8, -28), (36, -6, -60), (52, 4, -105), (62, 34, -150), (66, 38, -230))
 EXTERNAL_ILIAC_RADII_MM = (4.6, 4.4, 4)
-BRANCHES = {  # the height of the origin, the radius, and the course from there
+BRANCHES: dict[str, tuple[Any, ...]] = {  # the height of the origin, the radius, and the course from there
     "right renal": (RENAL_Z, 3, (25, 0, 0), (45, -15, -6), (70, -28, -8)),
     "left renal": (RENAL_Z + 4, 3, (-24, -3, 0), (-55, -25, -3)),
     "superior mesenteric": (RENAL_Z + 16, 4, (0, 26, -4), (3, 48, -40), (8, 70, -100)),

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from ..transforms.plausibility import ENHANCED_BLOOD_HU
 from . import torso_tables as table
 from .aorta import Aorta, Spine
 from .canvas import Canvas, Shape, spline
 from .draws import FULL_TURN, choose
-from .scanner import BLOOD_HU, ENHANCED_BLOOD_HU
+from .scanner import BLOOD_HU
 from .torso_tables import Organ, Point, Tube
 
 SQUARENESS = 2.5  # the power of the superellipse that is the trunk's outline

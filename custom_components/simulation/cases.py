@@ -1,17 +1,14 @@
 """Whole simulated scans, each a function of its seed."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ..errors import UserError
 from ..io.volume import Volume
 from .aorta import draw_aorta, paint_aorta
 from .backgrounds import abdomen_canvas, head_canvas
 from .body import draw_spine
 from .canvas import Canvas
 from .cerebral import Sac, draw_arteries, draw_sacs, paint_arteries
-from .scanner import PROTOCOLS, Protocol, acquire
+from .scanner import Protocol, acquire
 from .skull import paint_head
 from .torso import paint_torso
 
@@ -49,13 +46,3 @@ def simulate_abdomen(
     else:
         canvas, aorta = abdomen_canvas(background, low, high, spacing, rng)
     return acquire(canvas, paint_aorta(canvas, aorta, artery_hu, flat_thrombus=protocol.flat_thrombus), protocol)
-
-
-def simulate_case(
-    bundle: str, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-) -> tuple[Volume, Volume]:
-    """A CTA in Hounsfield units and its label. With a lesion-free ``background`` scan, only vessels are simulated."""
-    if protocol not in PROTOCOLS:
-        raise UserError(f"--protocol is one of {', '.join(PROTOCOLS)}, but got {protocol!r}.")
-    simulate = {"uia_mtmu": simulate_head, "aaa_cacunet": simulate_abdomen}[bundle]
-    return simulate(np.random.default_rng(seed), PROTOCOLS[protocol], background)  # type: ignore[operator]

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from ..io.volume import Volume
+from ..rules import one_of
 from .canvas import Canvas
 from .draws import Range
 
 BLOOD_HU = 40
-ENHANCED_BLOOD_HU = 70  # below this, nobody can tell lumen from thrombus
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ PROTOCOLS = {
     # Outside the routine ranges in noise and blur, to stand for another hospital's scanner.
     "low_dose": Protocol(slice_thickness=(1.8, 2.4), artery_hu=(180, 340), noise_hu=(35, 50), blur_voxels=(0.8, 1.1)),
 }
+
+
+def protocol_named(name: str) -> Protocol:
+    one_of(*PROTOCOLS).check("--protocol", name)
+    return PROTOCOLS[name]
 
 
 def acquire(canvas: Canvas, label: np.ndarray, protocol: Protocol) -> tuple[Volume, Volume]:

@@ -1,1 +1,8 @@
-"""Patches, the training step, schedules, checkpoints and stored models."""
+"""The trainer, its patches and its handlers."""
+
+from .engine import Trainer
+from .handlers import ProgressBar, TensorBoardLog
+from .optimizers import Muon, parameter_groups
+from .validation import Validator
+
+__all__ = ["Muon", "ProgressBar", "TensorBoardLog", "Trainer", "Validator", "parameter_groups"]

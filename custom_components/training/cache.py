@@ -1,7 +1,5 @@
 """Preprocessed cases on disk. Patches are read through memory maps, so memory does not grow with the data set."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +8,14 @@ import numpy as np
 
 from .. import __version__
 from ..io import Volume, atomic_path, read_json, write_json
-from ..recipe import Recipe
-from ..transforms import to_working_grid
+from ..io.digests import digest_of
+from ..model import Recipe
+from ..tasks import Task
 from ..transforms.resample import Grid, resample_label
-from .centres import patch_centres
+from ..transforms.working_grid import to_working_grid
 
 FORMAT_VERSION = 1
 ARRAYS = ("image", "label", "centres")
-
-
-def digest_of(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -49,10 +44,10 @@ class CachedCase:
         affine = np.array(self.facts()["affine"])
         return Volume(self.array("image"), affine), Volume(self.array("label"), affine)
 
-    def store(self, scan: Volume, label: Volume, recipe: Recipe, facts: dict[str, Any]) -> None:
-        image = to_working_grid(scan, recipe)
+    def store(self, scan: Volume, label: Volume, recipe: Recipe, task: Task, facts: dict[str, Any]) -> None:
+        image = to_working_grid(scan, recipe.spacing, crop_to_body=recipe.crop, region=task.region)
         classes = resample_label(label, Grid.of(image)).array
-        arrays = image.array, classes, patch_centres(image, classes, recipe)
+        arrays = image.array, classes, task.patch_centres(image, classes)
         for name, array in zip(ARRAYS, arrays, strict=True):
             with atomic_path(self.stem.with_suffix(f".{name}.npy")) as partial:
                 np.save(partial, np.ascontiguousarray(array))

@@ -2,35 +2,45 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai import engines
-from monai.handlers import CheckpointLoader
-from monai.inferers import Inferer, SimpleInferer
+from monai.handlers import LrScheduleHandler
+from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.utils.data import DataLoader
 
-from ..errors import UserError
-from ..networks.baselines import BASELINES
-from .objective import Objective, decays_by
-from .optimizers import build_optimizer
+from ..errors import Fault, UserError
+from ..losses.calling import Loss, start_epoch, takes_heads
+from ..networks import MTMU, CACUNet
+from ..runtime.events import silence_ignite
+from ..runtime.ranks import choose_device, gather, rank, world_size
+from .objective import Objective
 from .patches import Patches
-from .ranks import choose_device, gather, world_size
+from .precision import half_type
+from .progress import Progress
 
 NORM_MEMORY_STEPS = 60
 MAX_GRADIENT_NORM = 12.0  # a guard against single wild steps; ordinary gradients stay well below it
 
+logger = logging.getLogger(__name__)
+
 
 class Trainer(engines.Trainer):
-    """MONAI's ignite trainer, given its network and data only by ``prepare``: both depend on what is on disk.
+    """MONAI's ignite trainer, given its data only by ``prepare``, as that depends on what is on disk.
+
+    Handlers see ``[{"loss": ...}]`` as each iteration's output, and each epoch's figures as its metrics.
 
     Args:
-        amp: mixed precision. None is float16 on CUDA and off on the CPU; True is bfloat16 on the CPU too.
+        lr_scheduler: stepped once an epoch.
+        amp: mixed precision. None is on for CUDA and off for the CPU.
         workers: processes that load patches. None is 4 on CUDA and none on the CPU, whose cores are busy.
     """
 
@@ -38,74 +48,108 @@ class Trainer(engines.Trainer):
         self,
         device: Any,
         max_epochs: int,
+        network: nn.Module,
+        loss_function: Loss,
+        optimizer: torch.optim.Optimizer,
+        lr_scheduler: Any = None,
         *,
         inferer: Inferer | None = None,
         train_handlers: Sequence[Any] = (),
         amp: bool | None = None,
         workers: int | None = None,
     ) -> None:
-        # MONAI Label asks for fine-tuning by adding a loader, which would take weights without their recipe.
-        loaders = [handler for handler in train_handlers if isinstance(handler, CheckpointLoader)]
-        self.continues_from = Path(loaders[0].load_path) if loaders else None
-        handlers = [handler for handler in train_handlers if handler not in loaders]
-        super().__init__(choose_device(device), max_epochs, [], handlers=handlers, decollate=False)
-        self.logger = logging.getLogger(f"{__name__}.ignite")
-        self.logger.setLevel(logging.CRITICAL)  # it would repeat each error that the command already prints
-        on_cuda = self.state.device.type == "cuda"
-        self.inferer = inferer or SimpleInferer()
-        self.mixed_precision = on_cuda if amp is None else amp
-        self.workers = 4 * on_cuda if workers is None else workers
-        self.loss_scaler = torch.amp.GradScaler("cuda", enabled=on_cuda and self.mixed_precision)
+        super().__init__(choose_device(device), max_epochs, [], decollate=False)
+        silence_ignite(self)
+        self.network = network.module if isinstance(network, DistributedDataParallel) else network
+        self.loss_function, self.optimizer, self.lr_scheduler = loss_function, optimizer, lr_scheduler
+        self.inferer = inferer
+        self.half_type = half_type(self.state.device, amp)
+        self.workers = 4 * (self.state.device.type == "cuda") if workers is None else workers
+        self.loss_scaler = torch.amp.GradScaler(self.state.device.type, enabled=self.half_type == torch.float16)
+        self.end_epoch: Callable[[], None] = lambda: None
+        # Ours come first, so that every other handler sees this epoch's rate and figures.
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
+        self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self.end_epoch())
+        for handler in train_handlers:
+            if not (isinstance(handler, LrScheduleHandler) and handler.lr_scheduler is lr_scheduler):
+                handler.attach(self)
+            elif not handler.epoch_level:
+                raise UserError("lr_scheduler is stepped once an epoch, so that a run can continue.", Fault.SETTING)
 
-    def prepare(self, network: nn.Module, patches: Patches, *, epochs_done: int, last_warm_up_epoch: int) -> None:
-        recipe, device = patches.recipe, self.state.device
-        if self.mixed_precision and device.type == "cpu" and recipe.network_name in BASELINES:
-            raise UserError("On the CPU, --amp true is safe only for MTMU and CACUNet. Leave it out for a baseline.")
-        self.network = network.to(device)
-        self.norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm3d)]
-        self.objective = Objective(self.network, recipe)
-        self.last_warm_up_epoch = last_warm_up_epoch
+    def last_warm_up_epoch(self, epochs: int) -> int:
+        """A loss with two phases changes after this one."""
+        return getattr(self.loss_function, "last_warm_up_epoch", lambda epochs: epochs)(epochs)
+
+    def prepare(self, patches: Patches, progress: Progress) -> None:
+        """Take the data, and restore all else to where ``progress`` stands."""
+        device, is_ours = self.state.device, isinstance(self.network, MTMU | CACUNet)
+        if self.half_type and device.type == "cpu" and not is_ours:
+            raise UserError(
+                "On the CPU, --amp true is safe only for MTMU and CACUNet. Leave it out for others.", Fault.SETTING
+            )
+        self.progress, self.epochs_scheduled = progress, 0
+        self.objective = Objective(self.network, self.loss_function, patches.recipe.box_size, self.inferer).to(device)
+        self.norms = [module for module in self.network.modules() if isinstance(module, nn.BatchNorm3d)]
+        self.earlier_steps = int(self.norms[0].num_batches_tracked or 0) if self.norms else 0  # a pretrained model's
         self.step_module: nn.Module = self.objective
         if world_size() > 1:
-            unused = recipe.network_name == "UNETR"  # MONAI builds layers for it that it never calls
-            self.step_module = DistributedDataParallel(self.objective, find_unused_parameters=unused)
-        self.optimizer = build_optimizer(self.network, recipe)
+            uses_all = is_ours and takes_heads(self.loss_function)
+            self.step_module = DistributedDataParallel(self.objective, find_unused_parameters=not uses_all)
         self.data_loader = DataLoader(
             patches,
-            batch_sampler=patches.batches(range(epochs_done + 1, recipe.epochs + 1)),
+            batch_sampler=patches.batches(range(progress.epoch + 1, progress.epochs + 1)),
             num_workers=self.workers,
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or starting a loader would draw from the state that a resume restored
         )
-        self.state.max_epochs = recipe.epochs
+        self.state.rank, self.state.max_epochs, self.state.epoch = rank(), progress.epochs, progress.epoch
         self.state.epoch_length = patches.steps_per_epoch
-        self.state.epoch = epochs_done
-        self.state.iteration = epochs_done * patches.steps_per_epoch
-        self.earlier_steps = int(self.norms[0].num_batches_tracked or 0) if self.norms else 0  # a pretrained model's
+        self.state.iteration = progress.epoch * patches.steps_per_epoch
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """The rates are not restored but scheduled again from the start, as the run may have been made longer."""
+        groups = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict({"state": saved["optimizer"]["state"], "param_groups": groups})
+        if saved["loss_scaler"] and self.loss_scaler.is_enabled():
+            self.loss_scaler.load_state_dict(saved["loss_scaler"])
+        torch.set_rng_state(saved["random"])
+
+    def saved(self) -> dict[str, Any]:
+        optimizer = {"state": self.optimizer.state_dict()["state"]}
+        return {"optimizer": optimizer, "loss_scaler": self.loss_scaler.state_dict(), "random": torch.get_rng_state()}
 
     def _start_epoch(self) -> None:
-        recipe, epoch = self.objective.recipe, self.state.epoch
-        self.objective.schedule(epoch, refining=epoch > self.last_warm_up_epoch)
-        for group in self.optimizer.param_groups:
-            group["lr"] = recipe.learning_rate * recipe.lr_decay ** decays_by(recipe, epoch)
+        self.refining = self.state.epoch > self.progress.last_warm_up_epoch
+        start_epoch(self.loss_function, self.state.epoch, refining=self.refining)
+        for figures in self.progress.history[self.epochs_scheduled :]:
+            self._step_schedule(figures)
+        self.epochs_scheduled = self.progress.epoch
         self.step_module.train()
         self.losses: list[float] = []
         self.data_wait_s = 0.0
         self._idle_since = time.perf_counter()
 
-    def _iteration(self, engine: Any, batchdata: dict[str, Tensor]) -> dict[str, float]:
+    def _step_schedule(self, figures: dict[str, Any]) -> None:
+        if isinstance(self.lr_scheduler, ReduceLROnPlateau):
+            dice = [value for name, value in figures.items() if name.startswith("validation_dice_")]
+            if self.lr_scheduler.mode == "min" or dice:
+                self.lr_scheduler.step(figures["loss"] if self.lr_scheduler.mode == "min" else fmean(dice))
+        elif self.lr_scheduler is not None:
+            with warnings.catch_warnings(
+                action="ignore", category=UserWarning
+            ):  # a resumed optimiser has not stepped yet
+                self.lr_scheduler.step()
+
+    def _iteration(self, engine: Any, batchdata: dict[str, Tensor]) -> Any:
         self.data_wait_s += time.perf_counter() - self._idle_since
-        device = self.state.device
-        image, *rest = (batchdata[key].to(device, non_blocking=True) for key in ("image", "label", "corner", "spacing"))
+        batch = [
+            batchdata[key].to(self.state.device, non_blocking=True) for key in ("image", "label", "corner", "spacing")
+        ]
         # Batches are small, so the norms' statistics need a longer memory than torch's, once there is one to have.
         for norm in self.norms:
             norm.momentum = max(1 / NORM_MEMORY_STEPS, 3 / (3 + self.earlier_steps + self.state.iteration))
         self.optimizer.zero_grad()
-        with torch.autocast(device.type, enabled=self.mixed_precision):
-            loss = self.inferer(image, self.step_module, *rest)
-        if not all(gather(bool(loss.isfinite()))):
-            raise self.diverged()
+        loss = self._finite_loss(batch)
         self.loss_scaler.scale(loss).backward()
         self.loss_scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
@@ -113,10 +157,28 @@ class Trainer(engines.Trainer):
         self.loss_scaler.update()
         self.losses.append(loss.item())
         self._idle_since = time.perf_counter()
-        return {"loss": self.losses[-1]}
+        return [{"loss": self.losses[-1]}]
+
+    def _finite_loss(self, batch: list[Tensor]) -> Tensor:
+        may_overflow = self.half_type == torch.float16
+        before = [(buffer, buffer.clone()) for buffer in self.network.buffers()] if may_overflow else []
+        with torch.autocast(self.state.device.type, self.half_type, enabled=self.half_type is not None):
+            loss = self.step_module(*batch)
+        if all(gather(bool(loss.isfinite()))):
+            return loss
+        if not may_overflow:
+            raise self.diverged()
+        logger.info("The network overflows float16, so training goes on in float32.")
+        loss.backward()  # the ranks expect one for each forward pass
+        self.optimizer.zero_grad()
+        for buffer, value in before:
+            buffer.copy_(value)
+        self.half_type = None
+        return self._finite_loss(batch)
 
     def diverged(self) -> UserError:
         return UserError(
             f"Training stopped in epoch {self.state.epoch}: the loss or the weights are not finite. Any model saved "
-            "before is kept. Train into another --ckpt_dir with a lower --learning_rate, or with --amp false."
+            "before is kept. Train into another --ckpt_dir with a lower --learning_rate.",
+            Fault.DIVERGED,
         )

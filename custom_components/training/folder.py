@@ -1,46 +1,35 @@
-"""Who may write to a checkpoint folder."""
+"""Whether a command continues the run in a checkpoint folder, or may start another there."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from ..errors import UserError
-from ..io.atomic import PARTIAL_PREFIX
+from ..errors import Fault, UserError
+from ..model import Recipe
+from ..model.store import WEIGHTS, keep_earlier_model
+from ..runtime.ranks import gather, rank
 from .progress import CHECKPOINT, Progress
-from .ranks import gather, rank
-from .store import WEIGHTS, keep_earlier_model
 
 logger = logging.getLogger(__name__)
 
 
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Keep other runs out of the folder. The system frees the lock when this process ends, however it ends."""
-    lock = FileLock(folder / ".lock", blocking=False)
-    if rank() == 0:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from error
-        except OSError as error:
-            raise UserError(f"Could not write to {folder}: {error.strerror}. Choose another folder.") from error
-        for leftover in folder.glob(f"{PARTIAL_PREFIX}*"):
-            leftover.unlink()
-    try:
-        gather(None)
-        yield
-    finally:
-        lock.release()
+@dataclass(frozen=True)
+class Identity:
+    """What makes two commands the same run. ``facts`` are named as a message names them."""
+
+    recipe: Recipe
+    facts: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"recipe": self.recipe.as_json(), **self.facts}
+
+    def differences(self, stored: dict[str, Any]) -> list[str]:
+        settings = self.recipe.differences(Recipe.from_json(stored["recipe"]))
+        return [*(name for name, value in self.facts.items() if stored.get(name) != value), *settings]
 
 
-def resumable(
-    folder: Path, identity: dict[str, Any], epochs: int, *, overwrite: bool, in_place: bool
-) -> Progress | None:
+def resumable(folder: Path, identity: Identity, *, overwrite: bool, in_place: bool) -> Progress | None:
     """The folder's run if this command continues it, or None if a new one may start there."""
     try:
         progress = Progress.load(folder) if (folder / CHECKPOINT).exists() else None
@@ -48,23 +37,18 @@ def resumable(
         if overwrite:
             return None
         raise
+    changed = list(dict.fromkeys(identity.differences(progress.identity))) if progress else []
     # Fine-tuning a model into its own folder is a new round each time, unless the last one was cut short.
-    if progress and progress.identity == identity and (not in_place or progress.epoch < progress.epochs == epochs):
+    if progress and not changed and (not in_place or progress.epoch < progress.epochs == identity.recipe.epochs):
         return progress
     if (progress or (folder / WEIGHTS).exists()) and not overwrite:
+        which = f" (other {', '.join(changed[:4])})" if changed else ""
         raise UserError(
-            f"{folder} holds a model from a different run{_differences(progress, identity)}. Choose another "
-            "--ckpt_dir, or add --overwrite true, which keeps the old model under earlier/."
+            f"{folder} holds a model from a different run{which}. Choose another --ckpt_dir, or add --overwrite true, "
+            "which keeps the old model under earlier/.",
+            Fault.PROTECTED,
         )
     return None
-
-
-def _differences(progress: Progress | None, identity: dict[str, Any]) -> str:
-    if progress is None:
-        return ""
-    old, new = ({**run, **run["recipe"], "recipe": None} for run in (progress.identity, identity))
-    changed = [name for name in new if old.get(name) != new[name]]
-    return f" (other {', '.join(changed[:4])})" if changed else ""
 
 
 def set_aside(folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from .ranks import progress, rank
+from ..runtime.ranks import progress, rank
 
 
 class ProgressBar:
@@ -23,15 +23,15 @@ class ProgressBar:
         )
 
     def _advance(self, engine: Any) -> None:
-        self.bar.set_postfix(epoch=engine.state.epoch, loss=f"{engine.state.output['loss']:.3f}", refresh=False)
+        self.bar.set_postfix(epoch=engine.state.epoch, loss=f"{engine.state.output[0]['loss']:.3f}", refresh=False)
         self.bar.update()
 
 
 class TensorBoardLog:
     """Each epoch's figures. Unlike MONAI's handler, it writes nothing until a run starts, and only on rank 0."""
 
-    def __init__(self, ckpt_dir: Path | str) -> None:
-        self.folder = Path(ckpt_dir) / "tensorboard"
+    def __init__(self, log_dir: Path | str) -> None:
+        self.folder = Path(log_dir)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._open)
@@ -42,7 +42,7 @@ class TensorBoardLog:
 
             # purge_step hides the epochs that a killed or replaced run logged beyond this point.
             self.writer = SummaryWriter(str(self.folder), purge_step=engine.state.epoch + 1)
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)  # added now, so that it follows validation
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
             engine.add_event_handler(Events.COMPLETED, self.writer.close)
 
     def _write(self, engine: Engine) -> None:

@@ -1,28 +1,25 @@
 """The end of each epoch: validate, save the checkpoint, and publish the best model."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 import torch.distributed as dist
-from ignite.engine import Events
+from torch import nn
 
 from ..io import write_json
-from ..recipe import Recipe
+from ..model import Recipe
+from ..model.card import Card, Provenance
+from ..model.store import RUN, publish, weights_digest, weights_of
+from ..runtime.ranks import gather, rank, world_size
 from ..versions import versions
-from .cache import CachedCase
-from .card import Card, Provenance
 from .engine import Trainer
 from .progress import REFINEMENT, WARM_UP, Progress
-from .ranks import gather, rank, world_size
-from .store import RUN, publish, weights_digest, weights_of
-from .validation import validate
+from .validation import Validator
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 VALIDATIONS_PER_RUN = 40  # unless told otherwise: a whole scan costs far more than a patch of it
 
 logger = logging.getLogger(__name__)
@@ -38,42 +35,40 @@ class Keeper:
         self.resumed_from_epoch = progress.epoch
         self.interval = val_interval or max(1, progress.epochs // VALIDATIONS_PER_RUN)
 
-    def attach(self, trainer: Trainer, validation_cases: Sequence[CachedCase]) -> None:
-        """Restore the trainer to where the run stands, and follow it from there."""
+    def attach(self, trainer: Trainer, validator: Validator, network: nn.Module) -> None:
+        """Restore the trainer to where the run stands, and follow it from there. ``network`` is without any wrapper."""
         if state := self.progress.state:
-            trainer.network.load_state_dict(state["network"])
-            trainer.optimizer.load_state_dict(state["optimizer"])
-            if state["loss_scaler"]:
-                trainer.loss_scaler.load_state_dict(state["loss_scaler"])
-            torch.set_rng_state(state["random"])
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch, validation_cases)
+            network.load_state_dict(state["network"])
+            trainer.restore(state)
+        trainer.end_epoch = lambda: self._end_epoch(trainer, validator, network)
 
-    def _end_epoch(self, trainer: Trainer, validation_cases: Sequence[CachedCase]) -> None:
+    def _end_epoch(self, trainer: Trainer, validator: Validator, network: nn.Module) -> None:
         epoch, progress = trainer.state.epoch, self.progress
-        for buffer in trainer.network.buffers() if world_size() > 1 else ():
+        for buffer in network.buffers() if world_size() > 1 else ():
             dist.broadcast(buffer, 0)  # each rank's last batch moved its own norm statistics
-        weights = weights_of(trainer.network)
+        weights = weights_of(network)
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise trainer.diverged()
         figures = {
             "loss": fmean(gather(fmean(trainer.losses))),
-            "learning_rate": trainer.optimizer.param_groups[0]["lr"],
+            "learning_rate": float(trainer.optimizer.param_groups[0]["lr"]),
             "seconds": trainer.state.times["EPOCH_COMPLETED"],
             "data_wait_seconds": trainer.data_wait_s,
         }
-        phase = REFINEMENT if trainer.objective.refining else WARM_UP
+        phase = REFINEMENT if trainer.refining else WARM_UP
         progress.history.append({"epoch": epoch, "phase": phase})
         if epoch % self.interval == 0 or epoch in (1, progress.last_warm_up_epoch, progress.epochs):
-            dice = validate(trainer.network, validation_cases, self.recipe)
+            validator.run(epoch)
+            dice = validator.dice
             progress.offer(phase, dice, weights)
             figures |= {f"validation_dice_{name}": value for name, value in dice.items() if value is not None}
         progress.history[-1] |= figures
-        trainer.state.metrics = figures
+        trainer.state.metrics = {
+            name: value for name, value in trainer.state.metrics.items() if not name.startswith("validation_")
+        } | figures
         progress.state = {
             "network": weights,
-            "optimizer": trainer.optimizer.state_dict(),
-            "loss_scaler": trainer.loss_scaler.state_dict(),
-            "random": torch.get_rng_state(),
+            **trainer.saved(),
             "weights_sha256_by_rank": gather(weights_digest(weights)),
         }
         if rank() == 0:

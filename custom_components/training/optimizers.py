@@ -1,29 +1,24 @@
-"""Adam, as in both papers, and Muon, which learns in fewer steps."""
+"""Which parameters decay, and Muon, which learns in fewer steps than the papers' Adam."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..networks.mamba import UNDECAYED_PARAMETERS
-from ..recipe import Recipe
 
 NARROWEST_MATRIX = 8  # class heads and depthwise filters are narrower, and stay with Adam
 ADAM_STEP_RMS = 0.2  # Muon's steps get the size that Adam's have, so that one learning rate serves both
 NOISE_FLOOR = 4e-6  # directions with less than this share of a step's energy are not raised in full
 
 
-def build_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def parameter_groups(network: nn.Module) -> list[dict[str, Any]]:
+    """For any optimiser: the scan's time scales in a group of their own, without weight decay."""
     exempt = tuple(f".{name}" for name in UNDECAYED_PARAMETERS)
     decayed = [value for name, value in network.named_parameters() if not name.endswith(exempt)]
     undecayed = [value for name, value in network.named_parameters() if name.endswith(exempt)]
-    betas = recipe.betas[0], recipe.betas[1]
-    group: dict[str, Any] = {"params": decayed, "weight_decay": recipe.weight_decay}
-    if recipe.optimizer == "adam":
-        return torch.optim.Adam([group, {"params": undecayed}], recipe.learning_rate, betas, fused=True)
-    matrices = group | {"params": [value for value in decayed if _is_matrix(value)], "muon": True}
-    others: dict[str, Any] = {"params": [value for value in decayed if not _is_matrix(value)] + undecayed}
-    return Muon([matrices, others], recipe.learning_rate, betas)
+    return [{"params": decayed}, {"params": undecayed, "weight_decay": 0.0, "muon": False}]
 
 
 def _is_matrix(weights: Tensor) -> bool:
@@ -41,10 +36,26 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Adam):
-    """Orthogonalised Nesterov momentum for the groups marked ``muon``, and Adam for the others.
+    """Orthogonalised Nesterov momentum with decoupled decay for matrices and kernels, and plain Adam for the rest.
 
+    Groups marked ``"muon": False`` are left to Adam.
     torch's own Muon takes no convolution kernels, and works in bfloat16, which most CPUs only emulate.
     """
+
+    def __init__(
+        self, params: Iterable[Any], lr: float = 1e-3, betas: Sequence[float] = (0.9, 0.999), weight_decay: float = 0
+    ) -> None:
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
+        for item in params:
+            group = item if isinstance(item, dict) else {"params": [item]}
+            for weights in group["params"]:
+                (matrices if group.get("muon", True) and _is_matrix(weights) else others).append(weights)
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": weight_decay, "muon": True},
+            {"params": others},
+        ]
+        super().__init__(groups, lr, (betas[0], betas[1]))
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]

@@ -1,32 +1,51 @@
 """Training patches. Each is a pure function of the seed, the epoch and its place in it, so resuming is exact."""
 
 import math
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
+from monai.data import MetaTensor
+from monai.transforms import Compose, ResizeWithPadOrCrop
+from monai.utils import convert_to_tensor
 from torch.utils.data import Dataset
 
 from ..io import Volume
-from ..recipe import Recipe
-from ..transforms import normalise
-from ..transforms.resample import AIR_HU, most_probable
-from ..transforms.working_grid import slices_to_repeat
+from ..model import Recipe
+from ..runtime.ranks import rank, world_size
+from ..transforms.resample import AIR_HU, Grid
+from ..transforms.working_grid import normalise, slices_to_repeat
 from .cache import CachedCase
-from .ranks import rank, world_size
 
 JITTER = 0.4  # of a patch, either way: inference meets a lesion anywhere in its window
-AUGMENTED_SHARE = 0.5
 BOXES_ON_LABEL = 0.85  # the rest teach stage 2 to reject what stage 1 finds elsewhere
 
 Draw = tuple[int, int, int]  # the epoch, the place in it, and the case
 
 
 class Patches(Dataset):
-    def __init__(self, cases: Sequence[CachedCase], recipe: Recipe, seed: int) -> None:
-        self.cases, self.recipe, self.seed = cases, recipe, seed
+    """``random_transforms`` get ``image``, with its window as 0 to 1, and ``label``.
+
+    Both have a margin for the recipe's rotation to draw on, and whatever is left of it is cut off afterwards.
+    """
+
+    def __init__(
+        self,
+        cases: Sequence[CachedCase],
+        recipe: Recipe,
+        seed: int,
+        random_transforms: Sequence[Callable[..., Any]] | Compose = (),
+        *,
+        repeat_end_slices: bool = False,
+    ) -> None:
+        self.cases, self.recipe, self.seed, self.repeat_end_slices = cases, recipe, seed, repeat_end_slices
+        self.augment = Compose(random_transforms)
+        half = np.array(recipe.patch_size) / 2
+        swing = math.sin(math.radians(min(recipe.rotation_degrees, 90))) * (half.sum() - half)
+        self.margin = np.ceil(np.minimum(swing, np.linalg.norm(half) - half)).astype(int)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -45,34 +64,40 @@ class Patches(Dataset):
         recipe, case = self.recipe, self.cases[draw[2]]
         rng = np.random.default_rng([self.seed, *draw, 1])
         scan, label = case.volumes()
-        if any(repeats := slices_to_repeat(scan.array.shape[2], recipe)):
+        if self.repeat_end_slices and any(repeats := slices_to_repeat(scan.array.shape[2], recipe.patch_size[2])):
             scan, label = (Volume(np.pad(v.array, [(0, 0), (0, 0), repeats], "edge"), v.affine) for v in (scan, label))
-        start = self._start(rng, case.array("centres"), np.array(scan.array.shape))
-        if recipe.rotation_degrees and rng.random() < AUGMENTED_SHARE:
-            hu, classes = _turned(scan, label, start, recipe, rng)
-        else:
-            hu, classes = (
-                _cut(scan.array, start, recipe.patch_size, AIR_HU),
-                _cut(label.array, start, recipe.patch_size, 0),
-            )
-        if recipe.intensity_scale and rng.random() < AUGMENTED_SHARE:
-            hu = hu * np.float32(1 + rng.uniform(-1, 1) * recipe.intensity_scale)
-        if recipe.mirror and rng.random() < 0.5:
-            hu, classes = hu[::-1], classes[::-1]
+        start = self._start(rng, case.array("centres"), np.array(scan.array.shape)) - self.margin
+        size = recipe.patch_size + 2 * self.margin
+        affine = torch.from_numpy(Grid.of(scan).part(tuple(map(slice, start, start + size))).affine)
+        patch = {
+            "image": MetaTensor(normalise(_cut(scan.array, start, size, AIR_HU), recipe.window), affine),
+            "label": MetaTensor(torch.from_numpy(_cut(label.array, start, size, 0))[None], affine),
+        }
+        with _seeded(seed := int(rng.integers(2**32 - 1))):
+            patch = self.augment.set_random_state(seed)(patch)
+        image, classes = (self._of_patch_size(patch[key]) for key in ("image", "label"))
+        classes = classes.float().round().byte()
         return {
-            "image": normalise(hu, recipe.window),
-            "label": torch.from_numpy(classes.copy())[None],
-            "corner": torch.from_numpy(self._box_corner(rng, classes)),
+            "image": image.float(),
+            "label": classes,
+            "corner": torch.from_numpy(self._box_corner(rng, classes[0].numpy())),
             "spacing": torch.from_numpy(scan.spacing).float(),
         }
 
+    def _of_patch_size(self, patch: torch.Tensor) -> torch.Tensor:
+        if patch.shape[1:] != self.recipe.patch_size:
+            patch = ResizeWithPadOrCrop(self.recipe.patch_size)(patch)
+        return convert_to_tensor(patch, track_meta=False)
+
     def _start(self, rng: np.random.Generator, centres: np.ndarray, shape: np.ndarray) -> np.ndarray:
-        size = np.array(self.recipe.patch_size)
-        pools, chance = np.unique(centres[:, 0]), rng.random()
-        if chance < self.recipe.foreground_fraction and (pools > 0).any():
-            pools = pools[pools > 0]
+        size, pools, chance = np.array(self.recipe.patch_size), np.unique(centres[:, 0]), rng.random()
+        on_label, on_look_alike = pools[pools > 0], pools[pools < 0]
+        if chance < self.recipe.foreground_fraction and len(on_label):
+            pools = on_label
+        elif chance < self.recipe.foreground_fraction + self.recipe.distractor_fraction:
+            pools = on_look_alike
         else:
-            pools = pools[(pools < 0) & (chance < self.recipe.foreground_fraction + self.recipe.distractor_fraction)]
+            pools = pools[:0]
         if len(pools):
             centre = rng.choice(centres[centres[:, 0] == rng.choice(pools), 1:])
             start = np.round(centre - size / 2 + rng.uniform(-JITTER, JITTER, 3) * size).astype(int)
@@ -95,27 +120,17 @@ class Patches(Dataset):
         return np.clip(corner, 0, room).astype(int) // 2 * 2
 
 
-def _cut(array: np.ndarray, start: np.ndarray, size: Sequence[int], fill: int) -> np.ndarray:
+def _cut(array: np.ndarray, start: np.ndarray, size: np.ndarray, fill: int) -> np.ndarray:
     part = array[tuple(slice(max(0, first), first + side) for first, side in zip(start, size, strict=True))]
     before = np.maximum(-start, 0)
     return np.pad(part, np.c_[before, size - before - part.shape], constant_values=fill)
 
 
-def _turned(
-    scan: Volume, label: Volume, start: np.ndarray, recipe: Recipe, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The patch, rotated about its middle in world space, so that unequal spacings do not shear it."""
-    turn = Rotation.from_rotvec(rng.uniform(-1, 1, 3) * recipe.rotation_degrees, degrees=True).as_matrix()
-    matrix = np.linalg.solve(scan.affine[:3, :3], turn @ scan.affine[:3, :3])  # from the patch's index to the scan's
-    half = (np.array(recipe.patch_size) - 1) / 2
-    middle, reach = start + half, np.abs(matrix) @ half + 1
-    low = np.maximum(middle - reach, 0).astype(int)
-    box = tuple(map(slice, low, (middle + reach + 1).astype(int)))
-
-    def sample(array: np.ndarray, outside: float) -> np.ndarray:
-        offset = middle - low - matrix @ half
-        return ndimage.affine_transform(array, matrix, offset, recipe.patch_size, np.float32, order=1, cval=outside)
-
-    classes = np.array(label.array[box])
-    maps = [sample((classes == value).view(np.uint8), 0) for value in range(1, classes.max() + 1)]
-    return sample(scan.array[box], AIR_HU), most_probable(np.reshape(maps, (-1, *recipe.patch_size)))
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A user's transform may draw from any global generator. Dropout draws from torch's, so that is put back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
+        yield

@@ -5,11 +5,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..errors import UserError
-from .card import require_format
-from .store import Weights, load_tensors, save_tensors
+from ..errors import Fault, UserError
+from ..model.migrations import require_format, upgraded_recipe
+from ..model.store import Weights, load_tensors, save_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.pt"
 WARM_UP, REFINEMENT = "warm-up", "refinement"
 CLEARLY_WORSE = 0.02  # Dice; less than this between the phases is within a small validation set's noise
@@ -34,7 +34,8 @@ class Progress:
 
     def extend_to(self, epochs: int, last_warm_up_epoch: int) -> None:
         self.epochs = max(epochs, self.epoch)
-        if not any(entry["phase"] == REFINEMENT for entry in self.history):  # a switch that has passed stays
+        # Once the loss has changed phase, a longer run does not take it back to the first.
+        if not any(entry["phase"] == REFINEMENT for entry in self.history):
             self.last_warm_up_epoch = max(last_warm_up_epoch, self.epoch)
 
     def offer(self, phase: str, dice: dict[str, float | None], weights: Weights) -> None:
@@ -55,7 +56,8 @@ class Progress:
     def load(cls, folder: Path) -> "Progress":
         content = load_tensors(folder / CHECKPOINT)
         try:
-            require_format(content.pop("format_version", None), FORMAT_VERSION)
+            require_format(version := content.pop("format_version", None), FORMAT_VERSION)
+            content["identity"]["recipe"] = upgraded_recipe(content["identity"]["recipe"], version)
             return cls(**content)
-        except (UserError, TypeError) as error:
-            raise UserError(f"{folder / CHECKPOINT} cannot be continued: {error}") from error
+        except (UserError, KeyError, TypeError) as error:
+            raise UserError(f"{folder / CHECKPOINT} cannot be continued: {error}", Fault.MODEL) from error

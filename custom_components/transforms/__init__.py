@@ -1,6 +1,15 @@
 """From a scan to what a network sees, and from its answer back to the scan's grid."""
 
+from .augmentation import RandScaleHounsfieldd
 from .high_pass import GaussianHighPass
-from .working_grid import normalise, restore_mask, to_working_grid
+from .steps import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 
-__all__ = ["GaussianHighPass", "normalise", "restore_mask", "to_working_grid"]
+__all__ = [
+    "GaussianHighPass",
+    "LoadScand",
+    "MeasureMaskd",
+    "RandScaleHounsfieldd",
+    "RestoreMaskd",
+    "ReviewMaskd",
+    "ToWorkingGridd",
+]

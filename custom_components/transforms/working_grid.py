@@ -1,43 +1,46 @@
-"""The grid and the intensities on which a recipe's network works."""
+"""The grid and the intensities on which a network works."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import ndimage
 
-from ..errors import UserError
+from ..errors import Fault, UserError
+from ..io.points import Point
 from ..io.volume import Volume
-from ..recipe import Recipe
-from ..tasks import HEAD
 from ..voxels import bounding_box, crop, to_ras_order
-from .cleanup import CLEANUPS, keep_confident
-from .landmarks import body_box, without_neck_and_chest
+from .cleanup import clean_up, keep_confident
+from .landmarks import body_box
 from .resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 
 MAX_WORKING_VOXELS = 2**30  # 512 × 512 × 4,096
 
 
-def to_working_grid(scan: Volume, recipe: Recipe) -> Volume:
-    """The scan in Hounsfield units and RAS order, at the recipe's spacing, less what the recipe crops."""
+def to_working_grid(
+    scan: Volume,
+    spacing: Sequence[float] | None,
+    *,
+    crop_to_body: bool = False,
+    region: Callable[[Volume], Volume] | None = None,
+) -> Volume:
+    """The scan in Hounsfield units and RAS order, at ``spacing``. Cropping keeps only the body within ``region``."""
     scan = to_ras_order(scan)
-    if recipe.crop and recipe.bundle == HEAD:
-        scan = without_neck_and_chest(scan)
-    if recipe.spacing is not None:
-        grid = ras_grid(scan, recipe.spacing)
+    if crop_to_body and region:
+        scan = region(scan)
+    if spacing is not None:
+        grid = ras_grid(scan, spacing)
         if np.prod(grid.shape, dtype=float) > MAX_WORKING_VOXELS:
-            extent = " × ".join(f"{side:,.0f}" for side in np.multiply(grid.shape, recipe.spacing))
+            extent = " × ".join(f"{side:,.0f}" for side in np.multiply(grid.shape, spacing))
             raise UserError(f"The scan spans {extent} mm, too much at this spacing. Check its voxel size, or crop it.")
         scan = resample_scan(scan, grid)
-    return crop(scan, body_box(scan)) if recipe.crop else scan
+    return crop(scan, body_box(scan)) if crop_to_body else scan
 
 
-def slices_to_repeat(depth: int, recipe: Recipe) -> tuple[int, int]:
-    """How often to repeat the first and the last slice of an abdomen that is shorter than a patch.
-
-    Padded with air, its aorta would end in a way that a network has never seen, and be missed altogether.
-    """
-    missing = 0 if recipe.bundle == HEAD else max(0, recipe.patch_size[2] - depth)
+def slices_to_repeat(depth: int, wanted: int) -> tuple[int, int]:
+    """How often to repeat the first and the last slice of a scan that is shorter than a patch."""
+    missing = max(0, wanted - depth)
     return missing // 2, missing - missing // 2
 
 
@@ -47,25 +50,39 @@ def normalise(hu: np.ndarray, window: Sequence[float]) -> torch.Tensor:
     return image.sub_(window[0]).div_(window[1] - window[0]).clamp_(0, 1)[None]
 
 
+@dataclass(frozen=True)
+class Found:
+    """Around what the clean-up keeps: the probabilities (C, x, y, z) and their classes, or None for both."""
+
+    maps: np.ndarray | None = None
+    classes: Volume | None = None
+    removed_mm3: float = 0
+
+
 def classify(
-    probabilities: torch.Tensor, affine: np.ndarray, cleanup: str, min_confidence: float = 0
-) -> tuple[np.ndarray, Volume] | None:
-    """Around what the clean-up keeps: the probabilities (C, x, y, z) and their classes. None if nothing is kept."""
+    probabilities: torch.Tensor,
+    affine: np.ndarray,
+    cleanup: str,
+    min_confidence: float = 0,
+    points: Sequence[Point] = (),
+) -> Found:
     if not probabilities.amax().isfinite():
-        raise UserError("The network's output is not finite, so its weights are damaged. Train the model again.")
+        raise UserError(
+            "The network's output is not finite, so its weights are damaged. Train the model again.", Fault.MODEL
+        )
     # With C classes, one needs more than 1 / (C + 1) to win.
     box = bounding_box((probabilities > 1 / (len(probabilities) + 1)).any(0).cpu().numpy(), margin=2)
-    if box is None:
-        return None
+    box = box or (slice(0, 1),) * 3
     maps = probabilities[(slice(None), *box)].float().cpu().numpy().copy()
     found = Volume(most_probable(maps), Grid(probabilities.shape[1:], affine).part(box).affine)
     sure = keep_confident(found.array, maps.sum(0), min_confidence) if min_confidence else found.array
-    kept = Volume(CLEANUPS[cleanup](Volume(sure, found.affine)), found.affine)
+    kept = Volume(clean_up(Volume(sure, found.affine), cleanup, points), found.affine)
     maps[:, kept.array != found.array] = 0
     if cleanup != "none":
         _confine(maps, kept.array)
     box = bounding_box(kept.array, margin=2)
-    return None if box is None else (maps[(slice(None), *box)], crop(kept, box))
+    removed_mm3 = (np.count_nonzero(sure) - np.count_nonzero(kept.array)) * kept.voxel_mm3
+    return Found(maps[(slice(None), *box)], crop(kept, box), removed_mm3) if box else Found(removed_mm3=removed_mm3)
 
 
 def _confine(maps: np.ndarray, classes: np.ndarray) -> None:
@@ -76,12 +93,7 @@ def _confine(maps: np.ndarray, classes: np.ndarray) -> None:
         maps /= 1 - stray  # it lost there, so this is at least a half
 
 
-def restore_mask(
-    probabilities: torch.Tensor, affine: np.ndarray, scan: Volume, cleanup: str, min_confidence: float = 0
-) -> Volume:
-    """The mask on exactly the scan's grid, from foreground probabilities (C, X, Y, Z) on the working grid."""
-    result = classify(probabilities, affine, cleanup, min_confidence)
-    if result is None:
-        return Volume(np.zeros(scan.array.shape, np.uint8), scan.affine)
-    maps, classes = result
-    return resample_classes(maps, classes.affine, Grid.of(scan))
+def to_scan_grid(found: Found, grid: Grid) -> Volume:
+    if found.maps is None or found.classes is None:
+        return Volume(np.zeros(grid.shape, np.uint8), grid.affine)
+    return resample_classes(found.maps, found.classes.affine, grid)

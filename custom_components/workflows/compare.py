@@ -10,10 +10,10 @@ from ..errors import UserError
 from ..io import read_json
 from ..metrics import SCORES
 from ..metrics.statistics import bootstrap_interval, describe, holm, paired_p_value
+from ..model.migrations import require_format
 from ..reports import evaluation
 from ..reports.pages import write_page
-from ..reports.tables import write_csv
-from ..training.card import require_format
+from ..reports.written import Written
 
 COLUMNS = ["run", "label", "metric", "mean", "difference", "p_value", "p_holm"]
 DISTANCES = ("hd95_mm", "assd_mm")
@@ -37,13 +37,15 @@ def compare(folders: Sequence[Path], output_dir: Path) -> Path:
     for run in runs[1:]:
         _require_same_cases(runs[0], run)
     rows = [row for label in runs[0].summary["labels"] for metric in SCORES for row in _rows(runs, label, metric)]
-    write_csv(output_dir / "comparison.csv", rows, COLUMNS)
+    written = Written(output_dir)
+    written.update_table("comparison.csv", rows, COLUMNS, keys=COLUMNS[:3])
     warnings = [f"{run.name}: {warning}" for run in runs for warning in run.summary["warnings"]]
     if all(run.summary["warnings"] == runs[0].summary["warnings"] for run in runs):
         warnings = runs[0].summary["warnings"]
     context = {"summaries": {run.name: run.summary for run in runs}, "reference": runs[0].name, "warnings": warnings}
-    write_page(output_dir / "comparison.html", "comparison.html", rows=rows, **context)
-    return output_dir / "comparison.html"
+    with written.replacing("comparison.html") as page:
+        write_page(page, "comparison.html", rows=rows, **context)
+    return page
 
 
 def _names(folders: Sequence[Path]) -> list[str]:

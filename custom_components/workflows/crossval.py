@@ -7,16 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from monai.bundle import ConfigParser
+
+from ..errors import Fault, UserError
 from ..io import LabelledCase, read_json, write_json
-from ..reports.cohort import COHORT_FILES
+from ..model.stored import FOLDS_FILE, StoredModel
+from ..networks.catalogue import NETWORKS
 from ..rules import whole
-from ..training.split import patient_groups
-from .bundles import run_config
-from .check import inspect_all, read_case, refuse
-from .dataset import Inputs
+from ..runtime import Inputs
+from ..runtime.bundles import config_files, run_config
+from ..runtime.inspection import inspect_all, read_case, refuse
+from ..runtime.split import patient_groups
 from .evaluation import describe_model
-from .models import FOLDS_FILE, ModelFolder
 
 FORMAT_VERSION = 1
 
@@ -59,7 +61,10 @@ def crossval(
         "fold_of": {c.name: n for c, n in zip(cases, assigned, strict=True)},
     }
     if (output_dir / FOLDS_FILE).is_file() and read_json(output_dir / FOLDS_FILE) != plan:
-        raise UserError(f"{output_dir} holds a cross-validation of other cases or folds. Choose another --output_dir.")
+        raise UserError(
+            f"{output_dir} holds a cross-validation of other cases or folds. Choose another --output_dir.",
+            Fault.PROTECTED,
+        )
     write_json(output_dir / FOLDS_FILE, plan)
 
     shared: dict[str, Any] = {"hu_offset": dataset.hu_offset, "device": flags.get("device"), "seed": seed}
@@ -73,15 +78,27 @@ def crossval(
         run_config(root, "train.json", overlays, **training | flags | shared, ckpt_dir=ckpt_dir)
         held_out = {"dataset#data": [case for case in sides if case.split == "test"]}
         run_config(
-            root, "inference.json", (), **held_out | shared, ckpt_dir=ckpt_dir, output_dir=predictions, report=False
+            root,
+            "inference.json",
+            (),
+            **held_out | shared | _own_network(root, overlays, ckpt_dir),
+            ckpt_dir=ckpt_dir,
+            output_dir=predictions,
+            report=False,
         )
-    for summary in ("run.json", *COHORT_FILES):  # they list only the last fold's cases
-        (predictions / summary).unlink()
     shutil.rmtree(output_dir / ".cache", ignore_errors=True)
 
-    first = ModelFolder(dataset.bundle, output_dir / "fold_0")
-    networks = first.load()
+    first = StoredModel(output_dir / "fold_0", dataset.task.name)
+    networks = first.load(_own_network(root, overlays, first.folder).get("network_def"))
     model = describe_model(first.card, networks) | {"weights_sha256": None}
     model["description"] = {"Model": f"{first.card.recipe.network_name}, out of fold in {folds} folds"}
     scoring = {"dataset#data": cases, "run#predicted_by": model, "label_map": dataset.label_map}
     run_config(root, "evaluate.json", (), **scoring | shared, prediction_dir=predictions, output_dir=output_dir)
+
+
+def _own_network(root: Path, overlays: Sequence[str], ckpt_dir: Path) -> dict[str, Any]:
+    """The ``network_def`` of the overlays, if the fold's model is of a class that it may not build by itself."""
+    if StoredModel(ckpt_dir).card.recipe.network_name in NETWORKS:
+        return {}
+    config = ConfigParser.load_config_files(config_files(root, "train.json", overlays))
+    return {"network_def": ConfigParser(config).get_parsed_content("network_def")}

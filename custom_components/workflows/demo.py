@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from ..tasks import LABELS
-from .bundles import BUNDLES, run_config
+from ..runtime.bundles import BUNDLES, run_config
+from ..tasks import SHIPPED
 from .simulate import simulate
 
 TRAINING_SCANS, TEST_SCANS = 8, 10
@@ -17,15 +17,15 @@ logger = logging.getLogger(__name__)
 
 def demo(folder: Path) -> None:
     """Run again, it continues where it stopped."""
-    for bundle in LABELS:
+    for bundle, task in SHIPPED.items():
         root = BUNDLES / bundle
         data, test_data, models, results = (
             folder / bundle / name for name in ("data", "test_data", "models", "results")
         )
-        simulate(bundle, data, cases=TRAINING_SCANS, seed=TRAINING_SEED)
-        simulate(bundle, test_data, cases=TEST_SCANS, seed=TEST_SEED)
+        simulate(task(), data, cases=TRAINING_SCANS, seed=TRAINING_SEED)
+        simulate(task(), test_data, cases=TEST_SCANS, seed=TEST_SEED)
         run_config(root, "train.json", dataset_dir=data, ckpt_dir=models, pretrained=root / "starter", **FINE_TUNING)
         run_config(root, "evaluate.json", dataset_dir=test_data, ckpt_dir=models, output_dir=results)
     logger.info("\nAll these scans are simulated, so the scores say nothing about patients. Open in a browser:")
-    for bundle in LABELS:
+    for bundle in SHIPPED:
         logger.info("  %s", folder / bundle / "results" / "index.html")

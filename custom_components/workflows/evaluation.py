@@ -2,28 +2,42 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ..errors import UserError
-from ..io import LabelledCase, Source, Volume, content_digest, find_masks, source_of
+from ..errors import Fault, UserError
+from ..io import LabelledCase, Source, content_digest, find_masks, source_of
+from ..io.discovery import RESULT_MASK
+from ..io.layouts import pair_by_name
+from ..metrics.cases import score_labels
+from ..model.card import Card
 from ..networks.cost import count_multiply_adds, count_parameters
+from ..reports.cohort import COHORT_FILES
 from ..reports.evaluation import EVALUATION_FILES, write_evaluation
 from ..reports.surface_errors import SURFACES, write_surface_errors
-from ..tasks import AORTA
-from ..training import ranks
-from ..training.card import SPLITS, Card
-from .cohort import Cohort, Job, conclude, refuse_foreign_summaries
-from .dataset import Inputs
-from .findings import measure
-from .inference import MASK, Inference, origin_of
-from .measurement import pair_by_name
-from .scoring import aorta_measures, score_case
+from ..runtime import Inputs, ranks
+from ..runtime.case_folder import EVALUATION, origin_of
+from ..runtime.cohort import Cohort, Job, conclude
+from ..runtime.results import Results, Status
+from ..runtime.unseen import choose_cases, stated_split
+from .inference import Inference
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Predictions:
+    """The cases to score, each with its mask or else the reason that it has none, and what the summary says of them."""
+
+    cases: list[LabelledCase]
+    masks: dict[str, Source]
+    failures: dict[str, str]
+    details: dict[str, Any]
+    record: dict[str, Any] = field(default_factory=dict)
 
 
 def evaluate(
@@ -32,7 +46,6 @@ def evaluate(
     split: str | None = None,
     prediction_dir: Path | str | None = None,
     prediction_label_map: Any = None,
-    z_range_mm: Sequence[float] | None = None,
     predicted_by: dict[str, Any] | None = None,
 ) -> None:
     """With a model, segment the cases that it has not seen and score them. With ``prediction_dir``, only score.
@@ -40,135 +53,100 @@ def evaluate(
     ``predicted_by`` is ``describe_model`` of what made those masks, where that is known.
     """
     dataset = inference.dataset
-    network = None if prediction_dir else inference.model.load()
-    output = inference.output_dir
-    refuse_foreign_summaries(output, EVALUATION_FILES, inference.overwrite)
+    networks, results = [] if prediction_dir else inference.load(), inference.results()
     cases, problems = dataset.labelled()
     if not cases:
         raise UserError("\n".join(problems) or f"{dataset.root} holds no labelled scans.")
-    predictions = Inputs(dataset.bundle, label_map=prediction_label_map)
-    details: dict[str, Any] = {
-        "split": split or ("all" if prediction_dir else "unseen"),
-        "left_out": {},
-        "model": predicted_by,
-    }
-
-    with ranks.process_group(inference.device, required=inference.distributed):
-        if network is None:
-            cases = _stated_split(cases, split)
-            found = find_masks(Path(str(prediction_dir)))
-            masks = pair_by_name([case.image for case in cases], found, single=Path(str(prediction_dir)).is_file())
-            failures = {
-                case.name: f"{prediction_dir} has no mask named {case.name}."
-                for case in cases
-                if case.name not in masks
-            }
-        else:
-            card = inference.model.card
-            cases, details["left_out"] = _choose_cases(dataset, cases, card.provenance.digests, split or "unseen")
-            segmented = inference.segment([case.image for case in cases], network)
-            failures = {status["case"]: status["error"] for status in segmented if status["error"]}
-            masks = {case.name: source_of(output / case.name / MASK) for case in cases if case.name not in failures}
-            details["model"] = describe_model(card, network)
-
-        def key(case: LabelledCase) -> list[Any]:
-            if case.name in failures:
-                raise UserError(failures[case.name])
-            inputs = dataset.digest(case.image, case.label), predictions.digest(masks[case.name])
-            return [*inputs, z_range_mm, inference.report, inference.measures, origin_of(masks[case.name])]
-
-        def work(case: LabelledCase, folder: Path) -> dict[str, Any]:
-            scan, true, predicted = _read(dataset, predictions, case, masks[case.name])
-            record = score_case(dataset.bundle, predicted, true, scan, measures=inference.measures)
-            record |= origin_of(masks[case.name]) | {"label_sha256": content_digest(true), "pictured": False}
-            if inference.measures:
-                ours, theirs = (measure(dataset.bundle, mask, None, z_range_mm) for mask in (predicted, true))
-                record["measures"] += aorta_measures(ours, theirs) if dataset.bundle == AORTA else []
-                if inference.report:
-                    record["pictured"] = write_surface_errors(folder / SURFACES, ours.surfaces, theirs.surfaces)
-            return record
-
-        cohort = Cohort("evaluation", output, (SURFACES,), inference.overwrite)
-        statuses = cohort.run([Job(case.image, partial(key, case), partial(work, case)) for case in cases])
-        statuses += [{"case": "(data set)", "status": "failed", "error": problem} for problem in problems]
-        if ranks.rank() == 0:
-            model = {} if network is None else {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
-            cohort.record(statuses, **model)
-            announce(write_evaluation(output, dataset.bundle, statuses, details))
-        conclude(statuses, output)
+    reader = Inputs(dataset.task, label_map=prediction_label_map, map_flag="--prediction_label_map")
+    summaries = (*EVALUATION_FILES, *(() if prediction_dir else COHORT_FILES))
+    with ranks.process_group(inference.state.device, required=inference.distributed), results.claimed(summaries):
+        with inference.one_pass(len(cases)):
+            if prediction_dir:
+                predictions = _supplied(Path(prediction_dir), cases, split, predicted_by)
+            else:
+                predictions = _segmented(inference, networks, cases, split or "unseen")
+            jobs = [_job(inference, reader, case, predictions) for case in predictions.cases]
+            statuses = Cohort(EVALUATION, results, (SURFACES,)).run(jobs)
+            statuses += [
+                {"case": "(data set)", "status": "failed", "error": text, "error_code": Fault.INPUT}
+                for text in problems
+            ]
+            if ranks.rank() == 0:
+                inference.state.metrics |= _summarise(results, statuses, predictions)
+        conclude(statuses, results.path)
 
 
-def describe_model(card: Card, networks: nn.ModuleList) -> dict[str, Any]:
+def _supplied(folder: Path, cases: list[LabelledCase], split: str | None, model: dict[str, Any] | None) -> Predictions:
+    cases = stated_split(cases, split)
+    masks = pair_by_name([case.image for case in cases], find_masks(folder), single=folder.is_file())
+    failures = {case.name: f"{folder} has no mask named {case.name}." for case in cases if case.name not in masks}
+    return Predictions(cases, masks, failures, {"split": split or "all", "left_out": {}, "model": model})
+
+
+def _segmented(inference: Inference, networks: list[nn.Module], cases: list[LabelledCase], split: str) -> Predictions:
+    card, output = inference.model.card, inference.results().path
+    points = inference.points_of([case.image for case in cases])
+    cases, left_out = choose_cases(inference.dataset, cases, card.provenance.digests, split)
+    statuses = inference.segment([case.image for case in cases], networks, points)
+    failures = {status["case"]: status["error"] for status in statuses if status["error"]}
+    masks = {case.name: source_of(output / case.name / RESULT_MASK) for case in cases if case.name not in failures}
+    details = {"split": split, "left_out": left_out, "model": describe_model(card, networks)}
+    return Predictions(
+        cases, masks, failures, details, {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
+    )
+
+
+def _job(inference: Inference, reader: Inputs, case: LabelledCase, predictions: Predictions) -> Job:
+    dataset = inference.dataset
+
+    def key() -> list[Any]:
+        if case.name in predictions.failures:
+            raise UserError(predictions.failures[case.name])
+        mask = predictions.masks[case.name]
+        inputs = dataset.digest(case.image, case.label), reader.digest(mask), origin_of(mask).as_json()
+        return [*inputs, dataset.task.measure_settings, inference.report, inference.measures]
+
+    return Job(case.image, key, partial(_score, inference, reader, case, predictions))
+
+
+def _score(
+    inference: Inference, reader: Inputs, case: LabelledCase, predictions: Predictions, folder: Path
+) -> dict[str, Any]:
+    task, mask = inference.dataset.task, predictions.masks[case.name]
+    scan = inference.dataset.scan(case.image)
+    true, predicted = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
+    record: dict[str, Any] = {"labels": score_labels(task.labels, predicted, true), "measures": [], "pictured": False}
+    record |= task.lesion_scores(predicted, true, scan, measures=inference.measures)
+    if inference.measures:
+        ours, theirs = task.measure(predicted), task.measure(true)
+        record["measures"] += task.agreement(ours, theirs)
+        record["pictured"] = inference.report and write_surface_errors(
+            folder / SURFACES, ours.surfaces, theirs.surfaces
+        )
+    return record | origin_of(mask).as_json() | {"label_sha256": content_digest(true)}
+
+
+def _summarise(results: Results, statuses: Sequence[Status], predictions: Predictions) -> dict[str, float]:
+    """Write the cohort's files, and return each label's mean Dice."""
+    task = results.task
+    results.record(EVALUATION, statuses, **predictions.record)
+    details = {"bundle": task.name, **predictions.details}
+    summary = write_evaluation(
+        statuses, details, labels=list(task.labels.values()), lesions=task.counts_lesions, written=results.written()
+    )
+    dice = {label: scores["dice"] for label, scores in summary["labels"].items() if scores["dice"]["count"]}
+    for label, scores in dice.items():
+        logger.info("%s: mean Dice %.3f over %d cases", label, scores["mean"], scores["count"])
+    if lesions := summary.get("lesions"):
+        logger.info("%(found)d of %(lesions)d lesions found, with %(false_positives)d false positives", lesions)
+    return {f"mean_dice_{label}": scores["mean"] for label, scores in dice.items()}
+
+
+def describe_model(card: Card, networks: Sequence[nn.Module]) -> dict[str, Any]:
     return {
         "description": card.describe(),
         "weights_sha256": card.weights_sha256,
-        "parameters": count_parameters(networks),
+        "parameters": sum(map(count_parameters, networks)),
         "multiply_adds_per_patch": sum(count_multiply_adds(network, card.recipe.patch_size) for network in networks),
         "patch_size": card.recipe.patch_size,
     }
-
-
-def _read(dataset: Inputs, predictions: Inputs, case: LabelledCase, mask: Source) -> tuple[Volume, Volume, Volume]:
-    """The scan, and its label and prediction on its grid."""
-    scan = dataset.scan(case.image)
-    true = dataset.mask(case.label, like=scan)
-    try:
-        return scan, true, predictions.mask(mask, like=scan)
-    except UserError as error:
-        raise UserError(str(error).replace("--label_map", "--prediction_label_map")) from error
-
-
-def _stated_split(cases: list[LabelledCase], split: str | None) -> list[LabelledCase]:
-    chosen = [case for case in cases if split in (None, "all", case.split)]
-    if not chosen:
-        raise UserError(f"The data set marks no case as {split}, and masks carry no split. Leave out --split.")
-    return chosen
-
-
-def _choose_cases(
-    dataset: Inputs, cases: list[LabelledCase], digests: dict[str, list[str]], split: str
-) -> tuple[list[LabelledCase], dict[str, int]]:
-    """The cases that ``split`` asks for, and how many of each kind were left out."""
-    if split == "all":
-        return cases, {}
-    side_of = {digest: side for side in reversed(SPLITS) for digest in digests[side]}
-
-    def side(case: LabelledCase) -> str:
-        try:
-            return side_of.get(content_digest(dataset.scan(case.image)), "new")
-        except UserError:
-            return "unreadable"  # kept, so that it fails where that is reported
-
-    sides = ranks.shared_map(side, cases, "Looking for the model's own scans")
-    # Another scan of a patient that the model learnt from is no fair test either.
-    known = {case.patient for case, found in zip(cases, sides, strict=True) if found in ("train", "val")} - {None}
-    sides = [
-        "same_patient" if found == "new" and case.patient in known else found
-        for case, found in zip(cases, sides, strict=True)
-    ]
-    wanted = {"unreadable", *(("test", "new") if split == "unseen" else (split,))}
-    left_out = {kind: sides.count(kind) for kind in sorted(set(sides) - wanted)}
-    counts = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in left_out.items())
-    if sum(left_out.values()) == len(cases):
-        raise UserError(
-            f"No case is in the split {split!r}: to this model they are {counts}. "
-            "Evaluate on other scans, or ask for these with --split val, train or all."
-        )
-    if left_out and ranks.rank() == 0:
-        logger.info(
-            "Left out %d of %d scans (%s). --split all scores them too.", sum(left_out.values()), len(cases), counts
-        )
-    return [case for case, found in zip(cases, sides, strict=True) if found in wanted], left_out
-
-
-def announce(summary: dict[str, Any]) -> None:
-    for label, scores in summary["labels"].items():
-        if scores["dice"]["count"]:
-            logger.info("%s: mean Dice %.3f over %d cases", label, scores["dice"]["mean"], scores["dice"]["count"])
-    if lesions := summary.get("lesions"):
-        logger.info(
-            "%d of %d lesions found, with %d false positives",
-            lesions["found"],
-            lesions["lesions"],
-            lesions["false_positives"],
-        )

@@ -8,13 +8,14 @@ import torch
 from scipy import ndimage
 
 from ..errors import UserError
-from ..inferers import predict
+from ..inferers import ScanInferer
 from ..inferers.windows import pad_to
 from ..io import Volume, read_scan, source_of
-from ..networks.mtmu import STEM_LEVELS, FTConnection
+from ..model import StoredModel
+from ..networks.mtmu import MTMU, STEM_LEVELS, FTConnection
 from ..reports.feature_maps import FeatureRow, write_feature_maps
-from ..transforms import normalise, to_working_grid
-from .models import ModelFolder
+from ..tasks import task_for
+from ..transforms.working_grid import normalise, to_working_grid
 
 
 def picture_features(scan_path: Path, ckpt_dirs: Sequence[Path], output_dir: Path, hu_offset: float = 0) -> Path:
@@ -30,15 +31,18 @@ def picture_features(scan_path: Path, ckpt_dirs: Sequence[Path], output_dir: Pat
 
 @torch.no_grad()
 def feature_row(scan: Volume, folder: Path, centre_mm: np.ndarray | None) -> tuple[FeatureRow, np.ndarray]:
-    model = ModelFolder(None, folder)
+    model = StoredModel(folder)
     network, recipe = model.load()[0], model.card.recipe
-    if recipe.network_name != "MTMU":
+    if not isinstance(network, MTMU):
         raise UserError(f"{folder} holds a {recipe.network_name}, and only MTMU has an FT connection to picture.")
-    working = to_working_grid(scan, recipe)
+    working = to_working_grid(
+        scan, recipe.spacing, crop_to_body=recipe.crop, region=task_for(recipe.bundle, recipe.labels).region
+    )
     image, inside = pad_to(normalise(working.array, recipe.window)[None], recipe.patch_size)
     offset = np.array([side.start for side in inside[2:]])
     if centre_mm is None:
-        centre_mm = working.affine @ [*(_largest_lesion(predict(image, network, recipe)[0, 0].numpy()) - offset), 1]
+        inferer = ScanInferer(len(recipe.labels), recipe.patch_size, recipe.overlap, recipe.strategy)
+        centre_mm = working.affine @ [*(_largest_lesion(inferer(image, network)[0, 0].numpy()) - offset), 1]
     centre = np.round(np.linalg.solve(working.affine, centre_mm)[:3]).astype(int) + offset
     size = np.array(recipe.patch_size)
     start = np.clip(centre - size // 2, 0, np.array(image.shape[2:]) - size)

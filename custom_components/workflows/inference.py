@@ -1,39 +1,41 @@
 """Segmenting and measuring a cohort of scans."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from monai.inferers import Inferer
 from monai.transforms import Compose
 from torch import nn
 
-from ..errors import UserError
-from ..io import Source, Volume, write_dicom_seg, write_json, write_volume
-from ..reports import CaseResult, write_case, write_cohort
+from ..errors import Fault, UserError
+from ..io import Source, file_digest, write_dicom_seg, write_volume
+from ..io.digests import grid_digest
+from ..io.discovery import RESULT_MASK, RESULT_SCAN
+from ..io.points import Point, read_points
+from ..model import StoredModel
+from ..reports import write_case
+from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
-from ..training import ranks
-from ..training.card import SIMULATION_WARNING
-from .case_folder import CaseFolder
-from .cohort import Cohort, Job, Status, conclude, refuse_foreign_summaries
-from .dataset import Inputs, required_path
-from .findings import NO_CONTRAST_WARNING
-from .models import ModelFolder
-from .steps import MeasureMaskd, PrepareScand, RestoreMaskd, ScanInferer, run_steps
-
-MASK, REGRIDDED_SCAN, DICOM_SEG = "mask.nii.gz", "scan.nii.gz", "segmentation.dcm"
-# Digits alone, because a rerun deletes what matches, and lesion_1_smoothed.stl is the user's.
-LESION_FILES = tuple(f"lesion_{'[0-9]' * digits}.stl" for digits in range(1, 7))
-MEASURE_FILES = ("measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl", *LESION_FILES)
+from ..rules import suggestion
+from ..runtime import Inputs, ranks
+from ..runtime.case_folder import INFERENCE, CaseFolder
+from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
+from ..runtime.effects import INFERENCE_PARTS
+from ..runtime.events import ScanEvents
+from ..runtime.parts import parts_digest
+from ..runtime.pipeline import run_steps, steps_of
+from ..runtime.results import DICOM_SEG, Results, Status
+from ..transforms import MeasureMaskd
+from ..transforms.steps import Data, mask_of
 
 
-class Inference:
-    """The ``evaluator`` of the inference config.
+class Inference(ScanEvents):
+    """The ``evaluator`` of the inference config. Its handlers see each case that is computed, with all its data.
 
     Args:
+        network: takes the model's weights.
         postprocessing: without a ``MeasureMaskd``, only masks are written.
         report: write each case's page and surfaces. Without, only its mask and ``measurements.json``.
     """
@@ -41,110 +43,122 @@ class Inference:
     def __init__(
         self,
         dataset: Inputs,
-        model: ModelFolder,
+        model: StoredModel,
+        network: nn.Module,
         output_dir: Path | str | None,
         *,
         preprocessing: Compose,
-        inferer: Inferer,
+        inferer: Callable[..., Any],
         postprocessing: Compose,
+        val_handlers: Sequence[Any] = (),
         device: Any = "cpu",
+        points: Path | str | None = None,
         overwrite: bool = False,
         report: bool = True,
         dicom_seg: bool = False,
         distributed: bool = False,
     ) -> None:
-        self.dataset, self.model, self._output_dir = dataset, model, output_dir
+        super().__init__(device, val_handlers)
+        self.dataset, self.model, self.network, self.output_dir = dataset, model, network, output_dir
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
-        self.device = ranks.choose_device(device)
-        self.overwrite, self.report, self.dicom_seg, self.distributed = overwrite, report, dicom_seg, distributed
+        self.points, self.overwrite, self.report = points, overwrite, report
+        self.dicom_seg, self.distributed = dicom_seg, distributed
+        self.measures = any(isinstance(step, MeasureMaskd) for step in steps_of(postprocessing))
+        self._computed: Data | None = None
 
-    @property
-    def output_dir(self) -> Path:
-        return required_path(self._output_dir, "output_dir", "a folder for the results")
+    def results(self) -> Results:
+        return Results(self.output_dir, self.dataset.task, overwrite=self.overwrite)
 
-    @property
-    def measures(self) -> bool:
-        return any(isinstance(step, MeasureMaskd) for step in self.postprocessing.transforms)
-
-    def run(self) -> None:
-        network = self.model.load()
-        sources = self.dataset.scans(exclude=self.output_dir)
-        with ranks.process_group(self.device, required=self.distributed):
-            conclude(self.segment(sources, network), self.output_dir)
-
-    def segment(self, sources: Sequence[Source], network: nn.Module) -> list[Status]:
-        """Write each case's results and the cohort's, and return the cases' statuses."""
+    def load(self) -> list[nn.Module]:
         if self.dicom_seg and not find_spec("highdicom"):
-            raise UserError("--dicom_seg needs highdicom. Install it: pip install highdicom")
-        refuse_foreign_summaries(self.output_dir, COHORT_FILES, self.overwrite)
-        card = self.model.card
-        network.to(self.device)
-        steps = [*self.preprocessing.transforms, *self.postprocessing.transforms]
-        step_settings = [
-            repr({k: v for k, v in vars(step).items() if _is_plain(v)}) + type(step).__name__ for step in steps
-        ]
-        settings = [card.weights_sha256, card.recipe.as_json(), step_settings, self.report, self.dicom_seg]
-        outputs = (MASK, REGRIDDED_SCAN, DICOM_SEG, *MEASURE_FILES)
-        cohort = Cohort("inference", self.output_dir, outputs, self.overwrite)
-        statuses = cohort.run(
-            [
-                Job(source, partial(self._key, source, settings), partial(self._one, source, network))
-                for source in sources
-            ]
-        )
-        if ranks.rank() == 0:
-            cohort.record(
-                statuses, weights_sha256=card.weights_sha256, recipe=card.recipe.as_json(), warnings=card.warnings
+            raise UserError("--dicom_seg needs highdicom. Install it: pip install highdicom", Fault.SETTING)
+        return [member.to(self.state.device) for member in self.model.load(self.network)]
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        networks, results = self.load(), self.results()
+        sources = self.dataset.scans(exclude=results.path)
+        points = self.points_of(sources)
+        with ranks.process_group(self.state.device, required=self.distributed), results.claimed(COHORT_FILES):
+            with self.one_pass(len(sources)):
+                statuses = self.segment(sources, networks, points)
+            conclude(statuses, results.path)
+
+    def points_of(self, sources: Sequence[Source]) -> dict[str, list[Point]]:
+        points = read_points(self.points, self.dataset.task.point_kinds) if self.points else {}
+        cases = [source.name for source in sources]
+        if unknown := sorted(points.keys() - set(cases)):
+            raise UserError(
+                f"{self.points} has points for {unknown[0]!r}, which is no case here. {suggestion(unknown[0], cases)}"
             )
-            if self.measures:
-                write_cohort(self.output_dir, card.recipe.bundle, statuses)
+        return points
+
+    def segment(
+        self, sources: Sequence[Source], networks: list[nn.Module], points: dict[str, list[Point]]
+    ) -> list[Status]:
+        """Write each case's results and the cohort's into a folder that is claimed, and return the cases' statuses."""
+        card, results = self.model.card, self.results()
+        parts = parts_digest(("network_def", *INFERENCE_PARTS), with_source=True, skipping=MeasureMaskd.__name__)
+        settings = [
+            card.weights_sha256,
+            card.recipe.as_json(),
+            parts,
+            self.dataset.task.check_anatomy,
+            self.dataset.task.measure_settings,
+        ]
+        jobs = [self._job(source, networks, settings, points.get(source.name, [])) for source in sources]
+        with results.tabulating(INFERENCE, None if self.dataset.data else self.dataset.dataset_dir) as statuses:
+            statuses += Cohort(INFERENCE, results, results.inference_files).run(jobs, self._tell_handlers)
+            if ranks.rank() == 0:
+                details = {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
+                results.record(INFERENCE, statuses, **details, warnings=card.warnings)
         return statuses
 
-    def _key(self, source: Source, settings: list[Any]) -> list[Any]:
-        return [self.dataset.digest(source), settings]
+    def _job(self, source: Source, networks: list[nn.Module], settings: list[Any], points: list[Point]) -> Job:
+        def key() -> list[Any]:
+            return [file_digest(source), self.dataset.offset_of(source), settings, [vars(point) for point in points]]
 
-    def _one(self, source: Source, network: nn.Module, folder: Path) -> dict[str, Any]:
-        steps = self.preprocessing.transforms, self.inferer, network, self.postprocessing.transforms
-        data = run_steps({"source": source}, *steps)
-        card, mask = self.model.card, replace(data["mask"], array=data["pred"][0].numpy())
-        write_volume(folder / MASK, mask)
+        def objection(folder: CaseFolder) -> str | None:
+            if is_of_another_input(folder, INFERENCE, source):
+                return "the result of another input with this name"
+            return "the measures of a mask that no model made there" if folder.has_measures_of_another_mask() else None
+
+        needs = {
+            MEASUREMENTS: self.measures,
+            REPORT: self.measures and self.report,
+            DICOM_SEG: self.dicom_seg and source.is_dicom,
+        }
+        work = partial(self._one, source, networks, points)
+        return Job(source, key, work, needs=[name for name, wanted in needs.items() if wanted], objection=objection)
+
+    def _one(self, source: Source, networks: list[nn.Module], points: list[Point], folder: Path) -> dict[str, Any]:
+        data = run_steps(
+            {"source": source, "image": source.path, "points": points},
+            self.preprocessing,
+            self.inferer,
+            networks,
+            self.postprocessing,
+            partial(self.dataset.scan, source),
+        )
+        card, task, mask = self.model.card, self.dataset.task, mask_of(data)
+        write_volume(folder / RESULT_MASK, mask)
         if data["scan"].regridded:
-            write_volume(folder / REGRIDDED_SCAN, data["scan"])
+            write_volume(folder / RESULT_SCAN, data["scan"])
         if self.dicom_seg and source.is_dicom:
-            algorithm = card.recipe.network_name
-            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=self.dataset.labels, algorithm=algorithm)
-        facts = {"model": card.describe(), "warnings": card.warnings, "inference_seconds": data["inference_seconds"]}
-        if not self.measures:
-            return facts
-        result: CaseResult = data["case_result"]
-        if self.report:
-            write_case(folder, result)
-        else:
-            write_json(folder / "measurements.json", result.as_json())
-        return facts | {"finding": result.finding, "warnings": result.warnings}
+            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=task.labels, algorithm=card.recipe.network_name)
+        lasting = [*card.warnings, *data.get("warnings", ())]
+        facts = {"model": card.describe(), "warnings": lasting, "inference_seconds": data["inference_seconds"]}
+        if result := data.get("case_result"):
+            write_case(folder, result, task.page(result) if self.report else None)
+            lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
+            facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
+        self._computed = data
+        return facts | {
+            "lasting_warnings": [(warning.code, warning) for warning in lasting],
+            "grid": grid_digest(mask),
+            "hu_offset": data["scan"].hu_offset,
+        }
 
-
-def origin_of(mask: Source) -> dict[str, Any]:
-    """For one of our own masks: its model, how long that took, and the warnings that no mask alone can show."""
-    folder = CaseFolder(mask.path.parent, "inference", [MASK])
-    stamp = folder.stamp() if mask.path.name == MASK else {}
-    facts = stamp.get("facts", {})
-    lasting = [text for text in facts.get("warnings", []) if text in (SIMULATION_WARNING, NO_CONTRAST_WARNING)]
-    if facts and stamp["files"][MASK] != folder.digests().get(MASK):  # once edited, it is no longer the model's
-        facts, lasting = {}, [text for text in lasting if text == NO_CONTRAST_WARNING]
-    return {"model": facts.get("model"), "inference_seconds": facts.get("inference_seconds"), "warnings": lasting}
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, bool | int | float | str | list | tuple)
-
-
-def segment(
-    scan: Path | str, ckpt_dir: Path | str, *, device: Any = "cpu", hu_offset: float = 0
-) -> tuple[Volume, dict[str, Any]]:
-    """One scan's mask, on its own grid, and the content of its ``measurements.json``. Nothing is written."""
-    model = ModelFolder(None, ckpt_dir)
-    network = model.load().to(ranks.choose_device(device))
-    steps = [PrepareScand(model, hu_offset)], ScanInferer(model), network, [RestoreMaskd(model), MeasureMaskd(model)]
-    data = run_steps({"image": scan}, *steps)
-    return data["mask"], data["result"]
+    def _tell_handlers(self) -> None:
+        if self._computed:
+            self.announce(self._computed)
+        self._computed = None

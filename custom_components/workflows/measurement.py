@@ -1,71 +1,98 @@
 """Measuring any tool's masks, with no model."""
 
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..errors import UserError
-from ..io import Source, find_masks, find_scans
-from ..reports import write_case, write_cohort
+from ..io import Source, Volume, file_digest, find_masks, find_scans, source_of
+from ..io.digests import grid_digest
+from ..io.discovery import RESULT_MASK
+from ..io.layouts import pair_by_name
+from ..reports import write_case
+from ..reports.case import REPORT
 from ..reports.cohort import COHORT_FILES
-from ..training import ranks
-from .cohort import Cohort, Job, conclude, refuse_foreign_summaries
-from .dataset import Inputs, required_path
-from .findings import describe_case
-from .inference import MEASURE_FILES, origin_of
-
-
-def pair_by_name(wanted: Sequence[Source], offered: Sequence[Source], *, single: bool) -> dict[str, Source]:
-    """With ``single``, two lone files that the user named belong together whatever they are called."""
-    if single and len(wanted) == len(offered) == 1:
-        return {wanted[0].name: offered[0]}
-    return {source.name: source for source in offered}
+from ..runtime import Inputs, ranks
+from ..runtime.case_folder import INFERENCE, MEASUREMENT, CaseFolder, origin_of
+from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
+from ..runtime.results import Results
 
 
 def measure_cohort(
-    dataset: Inputs,
-    output_dir: Path | str | None,
-    *,
-    image_dir: Path | str | None = None,
-    z_range_mm: Sequence[float] | None = None,
-    overwrite: bool = False,
+    dataset: Inputs, output_dir: Path | str | None, *, image_dir: Path | str | None = None, overwrite: bool = False
 ) -> None:
-    masks = find_masks(dataset.root)
-    output = required_path(output_dir, "output_dir", "a folder for the results")
-    refuse_foreign_summaries(output, COHORT_FILES, overwrite)
+    masks, results = find_masks(dataset.root), Results(output_dir, dataset.task, overwrite=overwrite)
     scans = {}
     if image_dir:
-        found = find_scans(Path(image_dir), exclude=[output])
+        found = find_scans(Path(image_dir), exclude=[results.path])
         scans = pair_by_name(masks, found, single=dataset.root.is_file() or found[0].path == Path(image_dir))
+    jobs = [_Case(dataset, results, mask, scans.get(mask.name), image_dir).job() for mask in masks]
+    with ranks.process_group(torch.device("cpu")), results.claimed(COHORT_FILES):
+        with results.tabulating(MEASUREMENT, dataset.root) as statuses:
+            statuses += Cohort(MEASUREMENT, results, results.measure_files).run(jobs)
+            if ranks.rank() == 0:
+                results.record(MEASUREMENT, statuses)
+        conclude(statuses, results.path)
 
-    def key(mask: Source) -> list[Any]:
-        if image_dir and mask.name not in scans:
-            raise UserError(f"{image_dir} has no scan named {mask.name} for {mask.path}. Give the two the same name.")
-        return [dataset.digest(mask, *([scans[mask.name]] if image_dir else [])), z_range_mm, origin_of(mask)]
 
-    def work(mask: Source, folder: Path) -> dict[str, Any]:
-        scan = dataset.scan(scans[mask.name]) if image_dir else None
-        origin = origin_of(mask)
-        volume = dataset.mask(mask, like=scan)
-        result = describe_case(
-            mask.name,
-            dataset.bundle,
-            volume,
+@dataclass(frozen=True)
+class _Case:
+    dataset: Inputs
+    results: Results
+    mask: Source
+    scan: Source | None
+    image_dir: Path | str | None
+
+    def job(self) -> Job:
+        return Job(self.mask, self._key, self._work, stands=self._inferred, objection=self._objection)
+
+    def _key(self) -> list[Any]:
+        if self.image_dir and not self.scan:
+            mask = self.mask
+            raise UserError(
+                f"{self.image_dir} has no scan named {mask.name} for {mask.path}. Give the two the same name."
+            )
+        scan = self.scan and [file_digest(self.scan), self.dataset.offset_of(self.scan)]
+        return [
+            self.dataset.digest(self.mask),
             scan,
-            model=origin["model"],
-            warnings=origin["warnings"],
-            z_range_mm=z_range_mm,
-        )
-        write_case(folder, result)
-        return {"finding": result.finding, "warnings": result.warnings}
+            self.dataset.task.measure_settings,
+            origin_of(self.mask).as_json(),
+        ]
 
-    cohort = Cohort("measurement", output, MEASURE_FILES, overwrite)
-    with ranks.process_group(torch.device("cpu")):
-        statuses = cohort.run([Job(mask, partial(key, mask), partial(work, mask)) for mask in masks])
-        if ranks.rank() == 0:
-            cohort.record(statuses)
-            write_cohort(output, dataset.bundle, statuses)
-        conclude(statuses, output)
+    def _read_scan(self) -> Volume | None:
+        return self.dataset.scan(self.scan) if self.scan else None
+
+    def _work(self, folder: Path) -> dict[str, Any]:
+        task, origin = self.dataset.task, origin_of(self.mask)
+        scan = self._read_scan()
+        mask = self.dataset.mask(self.mask, like=scan)
+        result = task.describe(self.mask.name, mask, scan, model=origin.fact("model"), warnings=origin.warnings)
+        write_case(folder, result, task.page(result))
+        return {"finding": result.finding, "warnings": result.warnings, "grid": grid_digest(mask)}
+
+    def _inferred(self, folder: CaseFolder) -> dict[str, Any] | None:
+        """Inference measured its own mask with the scan at hand, which is more than can be done here without one."""
+        stamp = folder.stamp(INFERENCE)
+        if not stamp or not stamp.key or self.scan or self.dataset.label_map or origin_of(self.mask).stamp != stamp:
+            return None
+        settings = self.dataset.task.measure_settings
+        intact = REPORT in stamp.files and stamp.files == folder.digests(self.results.inference_files)
+        same = stamp.facts.get("measured_with", settings) == settings and not folder.stamp(MEASUREMENT)
+        return {name: stamp.facts[name] for name in ("finding", "warnings")} if intact and same else None
+
+    def _objection(self, folder: CaseFolder) -> str | None:
+        """A mask on the grid of the folder's result is a correction of it. One on another grid is another patient's."""
+        own = folder.path / RESULT_MASK
+        if own.is_file() and own.samefile(self.mask.path):
+            return None
+        stamps = folder.stamps()
+        if INFERENCE not in stamps and not is_of_another_input(folder, MEASUREMENT, self.mask):
+            return None
+        grids = {stamp.facts.get("grid") for stamp in stamps.values()} - {None}
+        if not grids and own.is_file():
+            grids = {grid_digest(Inputs(self.dataset.task).mask(source_of(own)))}
+        mask = self.dataset.mask(self.mask, like=self._read_scan())
+        return None if grid_digest(mask) in grids else "the result of another input with this name"

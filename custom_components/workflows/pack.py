@@ -7,44 +7,51 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ..errors import Fault, UserError
 from ..io import atomic_path, read_json
+from ..model.card import Card
+from ..model.model_card import data_notice, model_metadata, with_performance
+from ..model.store import CARD, DATA_LICENCE, WEIGHTS, read_model
+from ..networks.catalogue import NETWORKS
 from ..reports.evaluation import SUMMARY
-from ..training.card import Card
-from ..training.store import CARD, DATA_LICENCE, WEIGHTS, load_model
-from .bundles import BUNDLES, PACKAGE
-from .model_card import data_notice, model_metadata, with_performance
+from ..runtime.bundles import BUNDLES, PACKAGE_FOLDER, task_of
+from ..runtime.flags import is_path
+from ..runtime.layers import RELEASED
+from ..runtime.monai_call import PACKED_ROOT
+from ..runtime.wiring import references
+from ..tasks import SHIPPED
 
 SOURCE_SUFFIXES = {".py", ".html", ".css", ".js", ".txt"}
-# ``bundle.find_root`` for a packed bundle, where the package can be imported only once its folder is known.
-FIND_ROOT = (
-    "$str(next((Path(monai.utils.ensure_tuple(found)[0]).resolve().parents[1] for call in inspect.stack(0)"
-    " if call.frame.f_globals.get('__name__', '').startswith('monai.bundle.')"
-    " for found in map(call.frame.f_locals.get, ['config_file_', 'config_file']) if found), Path.cwd()))"
-)
-WORKFLOW_ROOT = (
-    "$next((str(workflow.config_root_path.resolve().parent) for call in inspect.stack(0)"
-    " for workflow in [call.frame.f_locals.get('self')] if isinstance(workflow, monai.bundle.ConfigWorkflow)), None)"
-)
+# A user's own overlays stay behind, as they tend to hold paths.
+PACKED_CONFIGS = {path.name for name in SHIPPED for path in (BUNDLES / name / "configs").glob("*.json")}
 
 
 def pack(root: Path, ckpt_dir: Path, output_dir: Path, evaluation_dir: Path | None = None) -> Path:
     """Only listed files go in: the training run's own records name its cases."""
     if not (ckpt_dir / WEIGHTS).is_file():
         raise UserError(
-            f"There are no weights ({WEIGHTS}) in {ckpt_dir} to pack. Name a trained model with --ckpt_dir."
+            f"There are no weights ({WEIGHTS}) in {ckpt_dir} to pack. Name a trained model with --ckpt_dir.",
+            Fault.MODEL,
         )
-    _, card = load_model(ckpt_dir, root.name)
+    name = task_of(root).name
+    _, card = read_model(ckpt_dir, name)
+    named = read_json(root / "configs" / "inference.json")["network_def"]["_target_"]
+    if card.recipe.network_name not in NETWORKS and named.endswith(".model_network"):
+        raise UserError(
+            f"The model is of your own class {card.recipe.network_name}, which a stored model never imports by itself. "
+            f"Pack a copy of {root} whose configs have its network_def.",
+            Fault.MODEL,
+        )
     files = {
         **dict(_package_files()),
         **dict(_config_files(root)),
         **_documents(root, ckpt_dir, card, _evaluation(evaluation_dir, card)),
         **{f"models/{name}": (ckpt_dir / name).read_bytes() for name in (WEIGHTS, CARD)},
     }
-    path = output_dir / f"{root.name}.zip"
+    path = output_dir / f"{name}.zip"
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, content in sorted(files.items()):
-            entry = zipfile.ZipInfo(f"{root.name}/{name}")
+        for file, content in sorted(files.items()):
+            entry = zipfile.ZipInfo(f"{name}/{file}")
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
     return path
@@ -61,39 +68,31 @@ def _evaluation(folder: Path | None, card: Card) -> dict[str, Any] | None:
 
 def _package_files() -> Iterator[tuple[str, bytes]]:
     """As ``scripts``: the one package that MONAI Label unloads between bundles."""
-    for path in PACKAGE.rglob("*"):
-        relative = path.relative_to(PACKAGE)
+    for path in PACKAGE_FOLDER.rglob("*"):
+        relative = path.relative_to(PACKAGE_FOLDER)
         if relative.parts[0] != "bundles" and (path.suffix in SOURCE_SUFFIXES or path.parent.name == "static"):
             yield f"scripts/{relative.as_posix()}", path.read_bytes()
 
 
 def _config_files(root: Path) -> Iterator[tuple[str, bytes]]:
-    yield "configs/logging.conf", (root / "configs" / "logging.conf").read_bytes()
+    for path in (root / "configs" / name for name in ("logging.conf", RELEASED)):
+        if path.is_file():
+            yield f"configs/{path.name}", path.read_bytes()
     for folder in (root / "configs", root / "configs" / "ablations", root.parent / "baselines"):
         for path in folder.glob("*.json"):
-            config = read_json(path)
-            # A user's own overlays stay behind, as they tend to hold paths.
-            if (BUNDLES / root.name / "configs" / path.name).exists() or folder.name != "configs":
+            if path.name in PACKED_CONFIGS or folder.name != "configs":
                 prefix = "configs" if folder.name == "configs" else f"configs/{folder.name}"
-                yield f"{prefix}/{path.name}", _as_json(_self_contained(config))
+                yield f"{prefix}/{path.name}", _as_json(_self_contained(read_json(path)))
 
 
 def _self_contained(config: dict[str, Any]) -> dict[str, Any]:
     if "bundle_root" not in config:
-        return config
-    paths: dict[str, str | None] = {
-        name: None for name in config if (name.endswith("_dir") and name != "ckpt_dir") or name == "pretrained"
-    }
+        return _retargeted(config)
+    paths = {name: None for name, value in config.items() if is_path(name) and not references(value)}
     if "ckpt_dir" in config:
-        paths["ckpt_dir"] = "$@bundle_root + '/models'"
+        config, paths = config | {"ckpt_dir": "$@bundle_root + '/models'"}, {k: None for k in paths if k != "ckpt_dir"}
     own = {name: _retargeted(value) for name, value in (config | paths).items() if name != "bundle_root"}
-    return {
-        "imports": ["$import inspect", "$import sys", "$from pathlib import Path"],
-        "workflow_root": WORKFLOW_ROOT,
-        "bundle_root": FIND_ROOT.replace("$", "$@workflow_root or ", 1),
-        "scripts_on_path": "$sys.path.insert(0, str(@bundle_root))",
-        **own,
-    }
+    return PACKED_ROOT | own | {"imports": [*PACKED_ROOT["imports"], *own.get("imports", ())]}
 
 
 def _retargeted(value: Any) -> Any:
@@ -102,16 +101,18 @@ def _retargeted(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     result = {key: _retargeted(item) for key, item in value.items()}
-    target, changes = re.subn(r"^custom_components\.", "scripts.", value.get("_target_", ""))
+    target, changes = re.subn(r"^custom_components\.", "scripts.", str(value.get("_target_", "")))
     # First, as references are resolved in order and a nested component may need the package too.
     return {"_requires_": "@scripts_on_path"} | result | {"_target_": target} if changes else result
 
 
 def _documents(root: Path, ckpt_dir: Path, card: Card, evaluation: dict[str, Any] | None) -> dict[str, bytes]:
     own_licence = ckpt_dir / DATA_LICENCE
-    readme = with_performance((root / "docs" / "README.md").read_text(encoding="utf-8"), card, evaluation)
+    own_readme, licence = root / "docs" / "README.md", root / "LICENSE"
+    general = own_readme.read_text(encoding="utf-8") if own_readme.is_file() else f"# {card.recipe.bundle}\n\n"
+    readme = with_performance(general, card, evaluation)
     return {
-        "LICENSE": (root / "LICENSE").read_bytes(),
+        "LICENSE": (licence if licence.is_file() else next(BUNDLES.glob("*/LICENSE"))).read_bytes(),  # that of our code
         "configs/metadata.json": _as_json(
             model_metadata(read_json(root / "configs" / "metadata.json"), card, evaluation)
         ),

@@ -5,33 +5,67 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import __version__
-from ..errors import UserError
-from ..io import file_digest, find_scans, read_scan, write_volume
-from ..simulation import simulate_case
+from ..errors import Fault, UserError
+from ..io import Source, file_digest, find_masks, find_scans, read_mask, read_scan, write_volume
+from ..io.layouts import pair_by_name
 from ..simulation.manifest import read_manifest, write_manifest
+from ..tasks import Task
 
 
 def simulate(
-    bundle: str, folder: Path, *, cases: int, seed: int, protocol: str = "routine", backgrounds: Path | None = None
+    task: Task,
+    folder: Path,
+    *,
+    cases: int,
+    seed: int,
+    protocol: str = "routine",
+    backgrounds: Path | None = None,
+    masks: Path | None = None,
 ) -> None:
     """Add ``cases`` scans and labels to ``folder``. Those that are already there are kept, so a rerun continues."""
+    if masks and (not backgrounds or protocol != "routine"):
+        raise UserError(
+            "--masks needs --backgrounds, whose contrast and scanner take the place of --protocol.", Fault.SETTING
+        )
     sources = find_scans(backgrounds) if backgrounds else []
+    vessels = _masks_of(sources, masks) if masks else {}
     made = read_manifest(folder)
-    for index in tqdm(range(cases), desc=f"Simulating {bundle}", unit="scan"):
+    for index in tqdm(range(cases), desc=f"Simulating {task.name}", unit="scan"):
         name = f"sim{seed}_{index:03d}"
         source = sources[index % len(sources)] if sources else None
-        method = f"{bundle} {__version__}, {protocol}" + (f", background {file_digest(source)[:12]}" if source else "")
+        vessel = vessels.get(source.name) if source else None
+        inputs = {"background": source, "grown in": vessel}
+        method = ", ".join(
+            [
+                f"{task.name} {__version__}",
+                protocol,
+                *(f"{role} {file_digest(one)[:12]}" for role, one in inputs.items() if one),
+            ]
+        )
         image_path, label_path = (folder / part / f"{name}.nii.gz" for part in ("imagesTr", "labelsTr"))
         if made.get(name) != method and (image_path.exists() or label_path.exists()):
-            raise UserError(f"{folder} already holds another {name}. Choose another folder or --seed.")
+            raise UserError(f"{folder} already holds another {name}. Choose another folder or --seed.", Fault.PROTECTED)
         if image_path.exists() and label_path.exists():
             continue
         background = read_scan(source) if source else None
+        mask = read_mask(vessel, labels=task.labels, like=background) if vessel else None
         try:
-            scan, label = simulate_case(bundle, (seed, index), protocol=protocol, background=background)
+            if background and mask:
+                scan, label = task.grow(background, mask, (seed, index))
+            else:
+                scan, label = task.simulate((seed, index), protocol=protocol, background=background)
         except UserError as error:
-            raise UserError(f"{source.path}: {error}." if source else str(error)) from error
+            if source is None or error.code != Fault.INPUT:
+                raise
+            raise UserError(f"{source.path}: {error}.") from error
         made[name] = method
         write_manifest(folder, made)
         write_volume(label_path, label)
         write_volume(image_path, scan)
+
+
+def _masks_of(sources: list[Source], folder: Path) -> dict[str, Source]:
+    masks = pair_by_name(sources, find_masks(folder), single=folder.is_file())
+    if missing := [source.name for source in sources if source.name not in masks]:
+        raise UserError(f"{folder} has no mask named {missing[0]}. Give each background's mask its scan's name.")
+    return masks

@@ -1,4 +1,3 @@
-import csv
 import shutil
 
 import numpy as np
@@ -6,11 +5,12 @@ import pytest
 from scipy import ndimage, stats
 
 from custom_components.errors import UserError
+from custom_components.inferers import ScanInferer, infer
 from custom_components.io import read_scan, source_of
+from custom_components.model import StoredModel
+from custom_components.transforms import LoadScand, ToWorkingGridd
 from custom_components.workflows.compare import compare
 from custom_components.workflows.features import feature_row, picture_features
-from custom_components.workflows.models import ModelFolder
-from custom_components.workflows.steps import PrepareScand, ScanInferer
 from tests.io.writers import AXIS_ORDERS, write_nifti
 from tests.toys import (
     AORTA,
@@ -23,15 +23,11 @@ from tests.toys import (
     read,
     run,
     succeeds,
+    table,
     toy_scan,
     voxels,
     write_dataset,
 )
-
-
-def table(path):
-    with path.open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.mark.parametrize("bundle", BOTH)
@@ -162,11 +158,10 @@ def test_cross_validation_scores_each_case_out_of_fold_resumes_and_averages(tmp_
     assert succeeds(words, tmp_path).count("epochs are done already") == 3
 
     def probabilities(folder):
-        model = ModelFolder(HEAD, folder)
-        network = model.load()
-        return ScanInferer(model)(
-            PrepareScand(model)({"image": data / "imagesTr/Smith_0.nii.gz"})["image"][None], network
-        )
+        model = StoredModel(folder)
+        networks, recipe = model.load(), model.card.recipe
+        scan = ToWorkingGridd(recipe.spacing, recipe.window)(LoadScand()({"image": data / "imagesTr/Smith_0.nii.gz"}))
+        return infer(scan["image"], ScanInferer(1, recipe.patch_size, recipe.overlap), networks)
 
     mean = sum(probabilities(tmp_path / f"cv/fold_{n}") for n in range(3)) / 3
     np.testing.assert_allclose(probabilities(tmp_path / "cv"), mean, atol=1e-6)

@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from monai.data import MetaTensor
 
 from custom_components import segment
 from custom_components.errors import UserError
 from custom_components.io import Volume, write_json
-from custom_components.workflows.models import ModelFolder
-from custom_components.workflows.steps import RestoreMaskd
+from custom_components.transforms import RestoreMaskd
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, command, read, refusal, run, succeeds, toy_scan, train, voxels, weights
 
@@ -50,7 +50,7 @@ class Hostile:
         (lambda model: torch.save({k: v + 1 for k, v in weights(model).items()}, model / "model.pt"), "do not match"),
         (lambda model: (model / "recipe.json").unlink(), "no recipe.json"),
         (lambda model: write_json(model / "recipe.json", [1]), "not a model's recipe"),
-        (lambda model: write_json(model / "recipe.json", {"format_version": 2}), "Upgrade"),
+        (lambda model: write_json(model / "recipe.json", {"format_version": 3}), "Upgrade"),
     ],
 )
 def test_wrong_weights_are_refused(trained, scans, tmp_path, monkeypatch, damage, cause):
@@ -141,7 +141,7 @@ def test_overwrite_takes_a_persons_files_only_when_a_result_replaces_them(traine
     assert voxels(folder / "mask.nii.gz").any() and not (folder / "lesion_7.stl").exists()
 
 
-@pytest.mark.parametrize("name", ["one/lumen.stl", "one/report.html", "measurements.csv", "index.html"])
+@pytest.mark.parametrize("name", ["one/lesion_1.stl", "one/report.html", "measurements.csv", "index.html"])
 def test_file_that_no_run_wrote_is_not_replaced(trained, scans, tmp_path, name):
     (tmp_path / "out" / "one").mkdir(parents=True)
     (tmp_path / "out" / name).write_text("mine")
@@ -156,14 +156,13 @@ def test_results_do_not_name_the_folders_above_the_scans(trained, scans, tmp_pat
 
 
 @pytest.mark.parametrize(("radius", "expected_ml"), [(6, []), (15, [4 / 3 * np.pi * 3**3])])
-def test_large_piece_that_the_clean_up_removes_is_reported(trained, radius, expected_ml):
+def test_large_piece_that_the_clean_up_removes_is_reported(radius, expected_ml):
     x, y, z = np.indices((80, 40, 100))
     lumen = (np.hypot(x - 10, y - 20) < 6) | (np.hypot(np.hypot(x - 55, y - 20), z - 30) < radius)
     affine = np.diag([2, 2, 2, 1.0])
     scan = Volume(np.where(lumen, 300, 0).astype(np.int16), affine)
-    data = {"pred": torch.from_numpy(np.stack([lumen, 0 * lumen])).float(), "working_affine": affine, "scan": scan}
-    model = ModelFolder(AORTA, trained(AORTA)[1])
-    warnings = RestoreMaskd(model)(data)["warnings"]
+    data = {"pred": MetaTensor(torch.from_numpy(np.stack([lumen, 0 * lumen])).float(), affine), "scan": scan}
+    warnings = RestoreMaskd(2, "tree")(data)["warnings"]
     assert [int(re.search(r"removed (\d+) mL", text)[1]) for text in warnings] == pytest.approx(expected_ml, rel=0.02)
 
 
@@ -244,8 +243,8 @@ def test_min_confidence_is_a_flag(trained, scans, tmp_path):
 
 
 @pytest.mark.parametrize(("least", "voxel_count"), [(0, 64), (0.8, 0)])
-def test_mask_follows_min_confidence(trained, least, voxel_count):
+def test_mask_follows_min_confidence(least, voxel_count):
     probabilities = torch.zeros(1, 12, 12, 12)
     probabilities[0, 4:8, 4:8, 4:8] = 0.7
-    data = {"pred": probabilities, "working_affine": np.eye(4), "scan": Volume(np.zeros((12, 12, 12)), np.eye(4))}
-    assert RestoreMaskd(ModelFolder(HEAD, trained(HEAD)[1], min_confidence=least))(data)["pred"].sum() == voxel_count
+    data = {"pred": MetaTensor(probabilities), "scan": Volume(np.zeros((12, 12, 12)), np.eye(4))}
+    assert RestoreMaskd(1, min_confidence=least)(data)["pred"].sum() == voxel_count

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from custom_components.workflows.bundles import BUNDLES
+from custom_components.runtime.bundles import BUNDLES
 from tests.toys import AORTA, BOTH, HEAD, dice, read, run, voxels
 
 

@@ -12,7 +12,7 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from custom_components.errors import UserError
-from custom_components.training import store
+from custom_components.model import store
 from custom_components.training.progress import REFINEMENT
 from tests.io.writers import write_nifti
 from tests.toys import (

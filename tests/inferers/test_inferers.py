@@ -2,14 +2,15 @@ import pytest
 import torch
 from torch import nn
 
-from custom_components.inferers import predict
+from custom_components.inferers import ScanInferer
 from custom_components.networks import CACUNet
-from custom_components.workflows.bundles import recipe_of
-from tests.toys import AORTA, HEAD
+from tests.toys import AORTA, HEAD, TASKS, recipe_of
 
 
 class Threshold(nn.Module):
     """Class 1 above a level, voxel by voxel. It notes the size of all that it is shown."""
+
+    takes_any_size = True
 
     def __init__(self, classes, level=0.5, as_stage=False):
         super().__init__()
@@ -21,6 +22,11 @@ class Threshold(nn.Module):
         logits = torch.zeros(len(x), self.classes, *x.shape[2:])
         logits[:, 1], logits[:, 2:] = torch.where(x[:, 0] > self.level, 30.0, -30.0), -30
         return [logits] if self.as_stage else logits
+
+
+def predict(image, network, recipe):
+    settings = recipe.patch_size, recipe.overlap, recipe.strategy, recipe.box_size
+    return ScanInferer(len(recipe.labels), *settings, TASKS[recipe.bundle].repeats_end_slices)(image, network)
 
 
 def cascade(first_level=0.5):

@@ -60,9 +60,11 @@ def test_ct_stored_too_high_is_refused_until_the_offset_is_given(tmp_path, paddi
     np.testing.assert_array_equal(read(path, hu_offset=-1024).array, np.where(CORNERS, -1024, HU))
 
 
-def test_an_offset_that_spoils_a_good_scan_is_refused(tmp_path):
+def test_storage_offset_passes_over_a_good_scan_and_any_other_that_spoils_it_is_refused(tmp_path):
     for offset in (-1024, 1024):
-        refusal(saved(tmp_path, HU), "without --hu_offset", hu_offset=offset)
+        assert_is_phantom(scan := read(saved(tmp_path, HU), hu_offset=offset))
+        assert scan.hu_offset == 0
+    refusal(saved(tmp_path, HU), "without --hu_offset", hu_offset=3000)
     refusal(saved(tmp_path, HU + 1024), "Pass --hu_offset -1024", hu_offset=1024)
     assert_is_phantom(read(saved(tmp_path, HU + 1000), hu_offset=-1000))
     with pytest.raises(UserError, match="must be a number"):
@@ -86,6 +88,6 @@ def test_real_scans_and_their_crops_are_told_from_shifted_ones(tmp_path, real_da
     middle = whole[tuple(slice(size // 3, -size // 3) for size in whole.shape)]
     for values in (whole, middle):
         assert read(saved(tmp_path, values)).array.max() == values.max()
-        refusal(saved(tmp_path, values), "without --hu_offset", hu_offset=-1024)
+        assert read(saved(tmp_path, values), hu_offset=-1024).array.max() == values.max()
         refusal(saved(tmp_path, values + 1024), "1024 too high. Pass")
         assert read(saved(tmp_path, values + 1024), hu_offset=-1024).array.max() == values.max()

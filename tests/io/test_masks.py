@@ -78,7 +78,7 @@ def test_bad_labels_are_refused(tmp_path, array, affine, cause):
 
 def test_label_map_converts_all_values_at_once(tmp_path):
     path = write_nifti(tmp_path / "a.nii", np.uint8([0, 255, 1])[TRUTH], AFFINE)
-    with pytest.raises(UserError, match="--label_map 255:1"):
+    with pytest.raises(UserError, match=r"holds 255.*--label_map VALUE:LABEL"):
         label(path)
     assert_is_truth(label(path, label_map={255: 1, 1: 2}))
     np.testing.assert_array_equal(label(path, label_map={255: 1, 1: 0}).array, MASK)

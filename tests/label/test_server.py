@@ -57,10 +57,33 @@ class Server:
         except (URLError, ConnectionError):
             return False
 
-    def call(self, path, body=None):
-        data, headers = (json.dumps(body).encode(), {"content-type": "application/json"}) if body else (body, {})
-        request = Request(f"http://127.0.0.1:{self.port}{path}", data, headers)
+    def call(self, path, body=None, method=None, **headers):
+        if isinstance(body, dict):
+            body, headers = json.dumps(body).encode(), headers | {"content-type": "application/json"}
+        request = Request(f"http://127.0.0.1:{self.port}{path}", body, headers, method=method)
         return build_opener(ProxyHandler({})).open(request, timeout=300)
+
+    def submit_as_slicer(self, image, segments, affine):
+        """The plug-in makes a segment for each label in /info, and exports them by position, empty ones too."""
+        names = json.load(self.call("/info/"))["labels"]
+        array = sum((names.index(name) + 1) * mask for name, mask in segments.items()).astype(np.uint8)
+        params = {"label_info": [{"name": name, "idx": index + 1} for index, name in enumerate(names)]}
+        parts = {
+            'name="params"': json.dumps(params).encode(),
+            'name="label"; filename="label.nii.gz"': write_nifti(
+                self.folder / "label.nii.gz", array, affine
+            ).read_bytes(),
+        }
+        body = b"".join(
+            f"--edge\r\nContent-Disposition: form-data; {key}\r\n\r\n".encode() + part + b"\r\n"
+            for key, part in parts.items()
+        )
+        form = {"content-type": "multipart/form-data; boundary=edge"}
+        self.call(f"/datastore/label?image={image}&tag=final", body + b"--edge--\r\n", "PUT", **form)
+
+    def stats(self):
+        """Those of the first trainer, as Slicer reads them."""
+        return next(iter(json.load(self.call("/info/"))["train_stats"].values()))
 
     def infer(self, bundle, image):
         response = self.call(f"/infer/{bundle}?image={image}", b"")
@@ -71,11 +94,11 @@ class Server:
         (self.folder / "mask.nii.gz").write_bytes(mask)
         return nib.load(self.folder / "mask.nii.gz"), json.loads(result)
 
-    def train(self, bundle, **request):
+    def train(self, bundle, expected="DONE", **request):
         self.call(f"/train/{bundle}", request)
         self.wait_until(lambda: json.load(self.call("/train/"))["status"] not in ("SUBMITTED", "RUNNING"))
         status = json.load(self.call("/train/?all=true"))[-1]
-        assert status["status"] == "DONE", "\n".join(status["details"][-40:])
+        assert status["status"] == expected, "\n".join(status["details"][-40:])
         return "\n".join(status["details"])
 
     def models(self, bundle):
@@ -139,7 +162,45 @@ def test_training_runs_once_from_the_existing_model_which_is_kept(server, traine
     assert card["recipe"] == earlier["recipe"] | {"epochs": 2}
     assert card["provenance"]["fine_tuned_from"] == earlier["weights_sha256"]
     assert same_weights(weights(models / "earlier" / "1"), weights(before))
+    stats, dice = server.stats(), [value for value in card["scores"]["dice"].values() if value is not None]
+    assert (stats["status"], stats["epoch"], stats["total_epochs"]) == ("done", 2, 2) and stats["total_time"] > 0
+    assert stats["best_metric"] == pytest.approx(np.mean(dice or [0]))
     assert card["weights_sha256"][:12] in assert_same_as_the_command(server, bundle, models, tmp_path)["model"]["Model"]
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Origin": "https://example.org"}, {"Host": "example.org"}, {"Sec-Fetch-Site": "cross-site"}]
+)
+def test_web_page_gets_no_scan_and_changes_nothing(server, headers):
+    requests = [
+        ("GET", "/datastore/image?image=31"),
+        ("DELETE", "/datastore/label?id=31&tag=final"),
+        ("POST", f"/train/{HEAD}"),
+        ("OPTIONS", "/info/"),
+    ]
+    for method, path in requests:
+        with pytest.raises(HTTPError) as refused:
+            server.call(path, None, method, **headers)
+        assert refused.value.code == 403 and "access-control-allow-origin" not in refused.value.headers
+    assert (server.studies / "labels/final/31.nii.gz").exists()
+    own = server.call("/datastore/image?image=31", Origin=f"http://127.0.0.1:{server.port}")
+    assert (
+        own.read() == (server.studies / "31.nii.gz").read_bytes() and own.headers["access-control-allow-origin"] != "*"
+    )
+    assert server.call("/").status == 200
+
+
+def test_slicers_lumen_trains_as_lumen_and_a_failed_run_says_so(server):
+    _, label, affine = toy_scan(AORTA, 30)
+    server.submit_as_slicer(AORTA, {"lumen": label == 1}, affine)
+    assert voxels(server.studies / f"labels/final/{AORTA}.nii.gz").max() == 2
+    server.train(AORTA, max_epochs=1, val_split=0)
+    assert "thrombus volume, mm³: in 0 of 3 cases" in (server.folder / "server.log").read_text()
+    server.train(HEAD, "ERROR", max_epochs=1)
+    assert server.stats()["status"] == "failed" and "segment 'lumen'" in server.stats()["error"]
+    server.train(HEAD, "ERROR", max_epochs=1, force_multi_gpu=True, gpus="0")
+    assert server.stats()["status"] == "failed"
+    server.call(f"/datastore/label?id={AORTA}&tag=final", method="DELETE")
 
 
 def test_restart_keeps_what_was_trained_and_foreign_weights_give_no_mask(server, trained):

@@ -2,13 +2,12 @@ import pytest
 import torch
 from monai.networks.nets import AttentionUnet
 
+from custom_components.model.store import network_of
 from custom_components.networks import MTMU, CACUNet, ContextModule, MFBlock
 from custom_components.networks.blocks import Conv3d
 from custom_components.networks.context import StripBranch
 from custom_components.networks.cost import count_multiply_adds, count_parameters
-from custom_components.networks.factory import build_network
-from custom_components.workflows.bundles import recipe_of
-from tests.toys import AORTA, HEAD
+from tests.toys import AORTA, HEAD, recipe_of
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +40,7 @@ def test_mtmu_is_within_its_budget():
 
 @pytest.mark.parametrize(("bundle", "network"), [(HEAD, MTMU), (AORTA, CACUNet)])
 def test_network_with_no_arguments_is_the_default_recipes(bundle, network):
-    assert repr(network()) == repr(build_network(recipe_of(bundle)))
+    assert repr(network()) == repr(network_of(recipe_of(bundle)))
 
 
 @pytest.mark.parametrize(

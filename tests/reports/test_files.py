@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import trimesh
 
+from custom_components.errors import Notice
 from custom_components.io.atomic import write_json
 from custom_components.io.volume import Volume
-from custom_components.morphometry import measure_aorta, measure_lesions
-from custom_components.reports import write_case, write_cohort
 from custom_components.reports.stl import write_surfaces
 from custom_components.reports.tables import write_csv
+from tests.reports.writing import write_case, write_cohort
+from tests.toys import TASKS
 
 
 def read_csv(path):
@@ -24,9 +25,8 @@ def read_csv(path):
 
 
 def with_mask(result, array, **changes):
-    measure = measure_aorta if result.bundle == "aaa_cacunet" else measure_lesions
-    morphometry = measure(array, result.mask.affine)
-    return replace(result, mask=Volume(array, result.mask.affine), morphometry=morphometry, **changes)
+    measured = TASKS[result.bundle].describe(result.name, Volume(array, result.mask.affine), None)
+    return replace(measured, scan=result.scan, **changes)
 
 
 def cohort(folder, *results, failed=()):
@@ -44,7 +44,7 @@ def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
     assert names == {"measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl"}
     content = json.loads((tmp_path / "measurements.json").read_text())
     head = {"format_version": 1, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
-    assert content == {**head, "warnings": aorta.warnings, **aorta.morphometry.values}
+    assert content == {**head, "warnings": aorta.warnings, "warning_codes": ["test"], **aorta.morphometry.values}
     assert "No model was run" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -70,7 +70,9 @@ def test_an_stl_is_closed_in_ras_and_says_so(lesions, tmp_path):
 
 
 def test_a_cohort_has_a_row_per_lesion_empty_scan_and_failure(lesions, tmp_path):
-    empty = with_mask(lesions, np.zeros_like(lesions.mask.array), name="a/患者 1", warnings=["One.", "Two."])
+    empty = with_mask(
+        lesions, np.zeros_like(lesions.mask.array), name="a/患者 1", warnings=[Notice("1", "One."), Notice("2", "Two.")]
+    )
     rows = cohort(tmp_path, lesions, empty, failed=["broken"])
     assert [(row["case"], row["status"], row["lesion_count"], row["lesion"]) for row in rows] == [
         ("head", "done", "2", "1"),

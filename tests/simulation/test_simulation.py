@@ -7,14 +7,18 @@ from scipy import ndimage
 
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_labelled, read_scan, source_of
-from custom_components.simulation import simulate_case
 from custom_components.simulation.aorta import draw_aorta, paint_aorta
+from custom_components.simulation.body import draw_spine
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.cerebral import draw_sacs
 from custom_components.simulation.manifest import is_simulated
-from custom_components.simulation.body import draw_spine
 from custom_components.workflows.simulate import simulate
-from tests.toys import AORTA, BOTH, HEAD
+from tests.toys import AORTA, BOTH, HEAD, TASKS
+
+
+def simulate_case(bundle, seed, **options):
+    return TASKS[bundle].simulate(seed, **options)
+
 
 case = cache(simulate_case)
 
@@ -112,7 +116,7 @@ def test_background_with_no_skeleton_is_refused(bundle):
 
 
 def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):
-    simulate(HEAD, tmp_path, cases=1, seed=3)
+    simulate(TASKS[HEAD], tmp_path, cases=1, seed=3)
     (only,), problems = find_labelled(tmp_path)
     assert not problems and is_simulated(only.image)
     beside = shutil.copytree(tmp_path / "imagesTr", tmp_path / "elsewhere" / "scans")
@@ -120,4 +124,4 @@ def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):
     shutil.copy(tmp_path / "simulation.json", beside)
     assert is_simulated(source_of(beside))
     with pytest.raises(UserError, match="already holds"):
-        simulate(HEAD, tmp_path, cases=1, seed=3, protocol="low_dose")
+        simulate(TASKS[HEAD], tmp_path, cases=1, seed=3, protocol="low_dose")

@@ -5,10 +5,8 @@ import pytest
 import torch
 from scipy.linalg import polar
 
-from custom_components.networks import MTMU
-from custom_components.training.optimizers import build_optimizer, orthogonalise
-from custom_components.workflows.bundles import recipe_of
-from tests.toys import HEAD
+from custom_components.training.optimizers import Muon, orthogonalise
+from tests.toys import HEAD, parts_of
 
 
 @pytest.mark.parametrize("shape", [(8, 27), (32, 864), (40, 8)])
@@ -44,12 +42,12 @@ def take_steps(network, optimizer, seeds):
 
 
 def test_muon_follows_torchs_muon_on_matrices_and_adam_elsewhere():
-    recipe = recipe_of(HEAD, optimizer="muon", learning_rate=0.01, weight_decay=0.1)
+    betas = 0.9, 0.99
     start, ours, muon, adam = (layers() for _ in range(4))
-    take_steps(ours, build_optimizer(ours, recipe), range(5))
-    peer = torch.optim.Muon([muon[0].weight], 0.01, 0.1, recipe.betas[0], adjust_lr_fn="match_rms_adamw")
+    take_steps(ours, Muon(ours.parameters(), 0.01, betas, 0.1), range(5))
+    peer = torch.optim.Muon([muon[0].weight], 0.01, 0.1, betas[0], adjust_lr_fn="match_rms_adamw")
     take_steps(muon, peer, range(5))
-    take_steps(adam, torch.optim.Adam(adam.parameters(), 0.01, recipe.betas), range(5))
+    take_steps(adam, torch.optim.Adam(adam.parameters(), 0.01, betas), range(5))
     moved, expected = ((network[0].weight - start[0].weight).flatten() for network in (ours, muon))
     assert torch.cosine_similarity(moved, expected, 0) > 0.97  # torch's singular values are only near 1
     assert (moved.norm() / expected.norm()).item() == pytest.approx(1, abs=0.2)
@@ -57,12 +55,12 @@ def test_muon_follows_torchs_muon_on_matrices_and_adam_elsewhere():
 
 
 def test_muon_continues_exactly_from_its_saved_state(tmp_path):
-    recipe, network = recipe_of(HEAD, optimizer="muon"), layers()
-    optimizer = build_optimizer(network, recipe)
+    network = layers()
+    optimizer = Muon(network.parameters())
     take_steps(network, optimizer, range(3))
     torch.save(optimizer.state_dict(), tmp_path / "state.pt")
     resumed = copy.deepcopy(network)
-    second = build_optimizer(resumed, recipe)
+    second = Muon(resumed.parameters())
     second.load_state_dict(torch.load(tmp_path / "state.pt", weights_only=True))
     take_steps(network, optimizer, range(3, 6))
     take_steps(resumed, second, range(3, 6))
@@ -71,11 +69,12 @@ def test_muon_continues_exactly_from_its_saved_state(tmp_path):
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
 def test_weight_decay_spares_the_scans_time_scales(optimizer):
-    network = MTMU(width=4)
+    part = parts_of(HEAD, width=4, optimizer_name=optimizer, weight_decay=0.1)
+    network = part("network")
     before = {name: value.clone() for name, value in network.named_parameters()}
     for parameter in network.parameters():
         parameter.grad = torch.zeros_like(parameter)
-    build_optimizer(network, recipe_of(HEAD, optimizer=optimizer, weight_decay=0.1)).step()
+    part("optimizer").step()
     unmoved = {n.split("mamba.")[-1] for n, p in network.named_parameters() if p.any() and torch.equal(p, before[n])}
     assert {"A_log", "D", "dt_proj.bias"} <= unmoved and "in_proj.weight" not in unmoved
     assert optimizer == "muon" or len(unmoved) == 3

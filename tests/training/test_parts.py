@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +8,14 @@ from hypothesis import strategies as st
 
 from custom_components.errors import UserError
 from custom_components.io import LabelledCase, Source, Volume
-from custom_components.networks.factory import build_network
+from custom_components.model.store import network_of
+from custom_components.runtime.split import split_cases
 from custom_components.training.cache import CachedCase
-from custom_components.training.objective import Objective, last_warm_up_epoch
+from custom_components.training.objective import Objective
 from custom_components.training.patches import Patches
 from custom_components.training.progress import REFINEMENT, WARM_UP, Progress
-from custom_components.training.split import split_cases
-from custom_components.workflows.bundles import recipe_of
 from custom_components.workflows.crossval import assign_folds
-from tests.toys import AORTA, BOTH, HEAD, TINY, toy_scan
+from tests.toys import AORTA, BOTH, HEAD, TASKS, TINY, parts_of, recipe_of, toy_scan
 
 NOWHERE = Source("", Path(), ())
 
@@ -63,7 +61,7 @@ def test_what_a_pretrained_model_learnt_cannot_validate():
 
 @pytest.mark.parametrize(("epochs", "expected"), [(200, 180), (30, 27), (10, 9), (9, 9), (15, 14)])
 def test_chamfer_joins_after_nine_tenths_rounded_up(epochs, expected):
-    assert last_warm_up_epoch(recipe_of(HEAD, epochs=epochs)) == expected
+    assert parts_of(HEAD)("loss").last_warm_up_epoch(epochs) == expected
 
 
 @pytest.mark.parametrize(("refined", "winner"), [(0.9, REFINEMENT), (0.79, REFINEMENT), (0.7, WARM_UP)])
@@ -76,36 +74,36 @@ def test_last_phase_is_published_unless_clearly_worse(refined, winner):
 
 @pytest.mark.parametrize(("epoch", "expected"), [(1, 0.4), (30, 0.4), (31, 0.32), (61, 0.256)])
 def test_coarse_heads_fade_every_30_epochs(epoch, expected):
-    objective = Objective(torch.nn.Identity(), recipe_of(AORTA))
-    objective.schedule(epoch, refining=False)
-    assert objective.dice.coarse_weight == pytest.approx(expected)
+    loss = parts_of(AORTA)("loss")
+    loss.start_epoch(epoch)
+    assert loss.coarse_weight == pytest.approx(expected)
 
 
 def test_box_that_covers_the_patch_gives_the_dense_loss():
     recipe = recipe_of(AORTA, **TINY[AORTA] | {"box_size": (32, 32)})
-    network, image = build_network(recipe), torch.rand(2, 1, 32, 32, 16)
+    network, image = network_of(recipe), torch.rand(2, 1, 32, 32, 16)
     batch = image, (image * 3).byte(), torch.zeros(2, 2, dtype=torch.long), torch.ones(2, 3)
-    torch.testing.assert_close(
-        Objective(network, recipe)(*batch), Objective(network, replace(recipe, box_size=None))(*batch)
-    )
+    loss = parts_of(AORTA)("loss")
+    torch.testing.assert_close(Objective(network, loss, recipe.box_size)(*batch), Objective(network, loss)(*batch))
 
 
 def test_refinement_is_nine_parts_dice_and_one_part_chamfer():
-    objective = Objective(torch.nn.Identity(), recipe_of(HEAD))
+    objective = Objective(torch.nn.Identity(), loss := parts_of(HEAD)("loss"))
     logits, spacing = torch.randn(1, 2, 12, 12, 12), torch.tensor([[1.0, 2.0, 3.0]])
     label = torch.rand(1, 1, 12, 12, 12) > 0.99
-    objective.schedule(190, refining=True)
-    expected = 0.9 * objective.dice(logits, label) + 0.1 * objective.chamfer(logits, label, spacing)
+    loss.start_epoch(190, refining=True)
+    expected = 0.9 * loss.region(logits, label) + 0.1 * loss.surface(logits, label, spacing)
     torch.testing.assert_close(objective(logits, label, None, spacing), expected)
 
 
 @pytest.mark.parametrize("bundle", BOTH)
 def test_label_stays_on_its_object_through_every_augmentation(bundle, tmp_path):
-    recipe = recipe_of(bundle, **TINY[bundle], rotation_degrees=40, mirror=True, intensity_scale=0.05)
+    part = parts_of(bundle, **TINY[bundle], rotation_degrees=40, mirror=True, intensity_scale=0.05)
+    recipe = part("recipe")
     hu, label, affine = toy_scan(bundle)
     case = CachedCase(tmp_path / "case")
-    case.store(Volume(hu, affine), Volume(label, affine), recipe, {})
-    patches = [Patches([case], recipe, seed=0)[1, place, 0] for place in range(40)]
+    case.store(Volume(hu, affine), Volume(label, affine), recipe, TASKS[bundle], {})
+    patches = [Patches([case], recipe, 0, part("train#random_transforms"))[1, place, 0] for place in range(40)]
     image, classes = (torch.stack([patch[key] for patch in patches]) for key in ("image", "label"))
     bright = image * np.ptp(recipe.window) + recipe.window[0] > (330 if bundle == HEAD else 270)
     assert 2 * (bright & (classes == 1)).sum() / (bright.sum() + (classes == 1).sum()) > 0.9
@@ -121,7 +119,7 @@ def test_epoch_draws_each_case_the_stated_number_of_times():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"network_name": "os.system"}, "one of MTMU"),
+        ({"network_name": "os.system"}, "must be built in"),
         ({"spacing": "$__import__('os')"}, "spacing must be"),
         ({"window": [900, -100]}, "low and a higher"),
         ({"epochs": 2.5}, "whole number"),
@@ -131,4 +129,4 @@ def test_epoch_draws_each_case_the_stated_number_of_times():
 )
 def test_recipe_is_plain_validated_data(changes, message):
     with pytest.raises(UserError, match=message):
-        build_network(recipe_of(HEAD, **changes))
+        network_of(recipe_of(HEAD, **changes))

@@ -22,9 +22,9 @@ def test_tree_is_chosen_by_shape_with_all_its_thrombus(x, radius):
     np.testing.assert_array_equal(keep_aortic_tree(Volume(np.where(organ, 1, aorta()), AFFINE)), aorta())
 
 
-@pytest.mark.parametrize(("gap_mm", "sac_is_kept"), [(4, True), (16, True), (40, False)])
+@pytest.mark.parametrize(("gap_mm", "sac_is_kept"), [(4, True), (16, True), (30, True), (50, True), (80, False)])
 def test_short_gap_does_not_lose_the_aneurysm(gap_mm, sac_is_kept):
-    mask = aorta() * ~((Z > 86) & (86 + gap_mm >= Z))
+    mask = aorta() * ~((Z > 84) & (84 + gap_mm >= Z))
     kept = keep_aortic_tree(Volume(mask, AFFINE))
     assert kept[25, 30, 100] == 1
     assert np.array_equal(kept, mask) == sac_is_kept

@@ -1,5 +1,3 @@
-from functools import cache
-
 import nibabel as nib
 import numpy as np
 import pytest
@@ -9,13 +7,21 @@ from hypothesis import strategies as st
 
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
-from custom_components.transforms import normalise, resample, restore_mask, to_working_grid
+from custom_components.transforms import resample, working_grid
 from custom_components.transforms.resample import Grid, ras_grid, resample_label, resample_scan
-from custom_components.workflows.bundles import recipe_of
+from custom_components.transforms.working_grid import classify, normalise, to_scan_grid
 from tests.io.writers import AXIS_ORDERS, make_affine, reoriented, world_points, write_nifti
-from tests.toys import BOTH, HEAD, toy_scan
+from tests.toys import BOTH, HEAD, TASKS, recipe_of, toy_scan
 
-recipe_of = cache(recipe_of)
+
+def to_working_grid(scan, recipe):
+    return working_grid.to_working_grid(
+        scan, recipe.spacing, crop_to_body=recipe.crop, region=TASKS[recipe.bundle].region
+    )
+
+
+def restore_mask(probabilities, affine, scan, cleanup):
+    return to_scan_grid(classify(probabilities, affine, cleanup), Grid.of(scan))
 
 
 def triples(values):

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from ...io.volume import Volume
+from ...transforms.plausibility import ENHANCED_BLOOD_HU
 from ...transforms.resample import AIR_HU
 from ...voxels import bounding_box
 from ..draws import choose
-from ..scanner import BLOOD_HU, ENHANCED_BLOOD_HU
+from ..scanner import BLOOD_HU
 from .patient import Patient, fetch, scanner_noise, smooth_noise
 
 PHASES = {"own": 0.5, "dimmer": 0.25, "plain": 0.25}
@@ -20,7 +21,7 @@ MOST_THINNING_HU = 210  # any more would take the spine along
 SCALE = (0.84, 1.16)
 TURN_DEGREES = 9  # this and the next two are standard deviations
 LEAN = 0.07
-WARP_MM = 2.2
+WARP_MM, WARP_LENGTH_MM = 2.2, 60
 THICK_SLICE_SHARE, THICKEST_SLICE_MM = 0.3, 6.1
 ADDED_NOISE_HU = 9  # the mean of an exponential distribution
 SHIFT_HU = 5
@@ -55,7 +56,11 @@ def rescan(rng: np.random.Generator, patient: Patient) -> tuple[Volume, Volume]:
     turn, pixel = math.radians(rng.normal(0, TURN_DEGREES)), float(spacing[0])
     heights = (z - z.mean()) * float(spacing[2])
     warp_x, warp_y = (
-        (WARP_MM * smooth_noise(rng, shape, shape * spacing / 60) + rng.normal(0, LEAN) * heights) / pixel
+        (
+            WARP_MM * smooth_noise(rng, shape, np.multiply(shape, spacing) / WARP_LENGTH_MM)
+            + rng.normal(0, LEAN) * heights
+        )
+        / pixel
         for _ in range(2)
     )
     x, y = x - centre[0], y - centre[1]

@@ -1,0 +1,14 @@
+"""The two shipped bundles, and the parts that their training configs build."""
+
+from collections.abc import Callable
+from typing import Any
+
+from custom_components.runtime.bundles import BUNDLES, load_config
+from custom_components.tasks import AortaTask, HeadTask, Task
+
+HEAD, AORTA = HeadTask.name, AortaTask.name
+TASKS: dict[str, Task] = {HEAD: HeadTask(), AORTA: AortaTask()}
+
+
+def parts_of(bundle: str, *overlays: str) -> Callable[[str], Any]:
+    return load_config(BUNDLES / bundle, "train.json", overlays).parser.get_parsed_content

@@ -1,0 +1,62 @@
+"""Finding the bundles, in a checkout or in an installed package, and running their configs from Python."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser, ConfigWorkflow, create_workflow
+
+from ..errors import Fault, UserError
+from ..tasks import SHIPPED, Task
+from .wiring import literal
+
+PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
+BUNDLES = PACKAGE_FOLDER / "bundles" if (PACKAGE_FOLDER / "bundles").is_dir() else PACKAGE_FOLDER.parent / "bundles"
+
+
+def bundle_folder(bundle: str) -> Path:
+    """The user's own bundle if they name its folder, and otherwise the one that came with the package."""
+    if (Path(bundle) / "configs" / "train.json").is_file():
+        return Path(bundle).resolve()
+    if bundle.rstrip("/") not in SHIPPED:
+        names = " or ".join(SHIPPED)
+        raise UserError(
+            f"The bundle is {names}, or a folder with configs/train.json, but got {bundle!r}.", Fault.SETTING
+        )
+    return BUNDLES / bundle
+
+
+def task_of(root: Path) -> Task:
+    config = ConfigParser.load_config_file(root / "configs" / "train.json")
+    return ConfigParser(config | {"bundle_root": literal(str(root))}).get_parsed_content("task")
+
+
+def config_files(root: Path, base: str, overlays: Sequence[str] = ()) -> list[str]:
+    """An overlay is a path, or the name of a file among the bundle's configs, its ablations or the baselines."""
+    files = [root / "configs" / base]
+    for overlay in overlays:
+        name = overlay.removesuffix(".json") + ".json"
+        folders = (root / "configs", root / "configs" / "ablations", root.parent / "baselines")
+        found = [path for path in (Path(overlay), *(folder / name for folder in folders)) if path.is_file()]
+        if not found:
+            raise UserError(
+                f"There is no overlay {overlay}: it is neither a file nor in {root / 'configs'}.", Fault.SETTING
+            )
+        files.append(found[0])
+    return [str(file) for file in files]
+
+
+def load_config(root: Path, base: str, overlays: Sequence[str] = (), **flags: Any) -> ConfigWorkflow:
+    """The config with its settings settled, and nothing built yet."""
+    flags = {name: literal(str(value)) if isinstance(value, Path) else value for name, value in flags.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "parsing config_file")  # MONAI's caution about other people's configs
+        return create_workflow(config_file=config_files(root, base, overlays), **flags)
+
+
+def run_config(root: Path, base: str, overlays: Sequence[str] = (), **flags: Any) -> None:
+    """What ``python -m monai.bundle run`` does, in this process."""
+    workflow = load_config(root, base, overlays, **flags)
+    workflow.run()
+    workflow.finalize()

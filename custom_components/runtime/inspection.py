@@ -1,0 +1,75 @@
+"""Reading a labelled data set for every problem in one pass, as checking and training both do."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import Fault, UserError
+from ..io import LabelledCase, Volume, content_digest
+from .dataset import Inputs
+from .ranks import shared_map
+
+Facts = dict[str, Any]
+
+
+def read_case(inputs: Inputs, case: LabelledCase) -> tuple[Volume, Volume, Facts]:
+    """The scan, its label and what a summary needs. A bad scan does not hide a problem with its label."""
+    try:
+        scan = inputs.scan(case.image)
+    except UserError as scan_error:
+        try:
+            inputs.mask(case.label)
+        except UserError as label_error:
+            raise UserError(f"{scan_error}\n  {label_error}") from scan_error
+        raise
+    label = inputs.label(case.label, like=scan)
+    volumes = {
+        name: np.count_nonzero(label.array == value) * label.voxel_mm3 for value, name in inputs.task.labels.items()
+    }
+    facts = {"digest": content_digest(scan), "shape": scan.array.shape, "spacing": scan.spacing.tolist()}
+    return scan, label, facts | {"volumes_mm3": volumes}
+
+
+def inspect_all(
+    cases: Sequence[LabelledCase], problems: Sequence[str], inspect: Callable[[LabelledCase], Facts]
+) -> tuple[list[Facts], list[str]]:
+    """The facts of the good cases, and the given problems with those of the bad ones."""
+
+    def attempt(case: LabelledCase) -> Facts | str:
+        try:
+            return inspect(case)
+        except UserError as error:
+            if error.code == Fault.WRITE:
+                raise  # a full disk is no fault of the data, and would repeat for every case
+            return str(error)
+
+    results = shared_map(attempt, cases, "Checking")
+    found = [*problems, *(result for result in results if isinstance(result, str))]
+    if not cases and not found:
+        found.append("There are no labelled scans, and training needs at least one.")
+    return [result for result in results if not isinstance(result, str)], found
+
+
+def refuse(problems: Sequence[str]) -> None:
+    if problems:
+        count = f"{len(problems)} problems" if len(problems) > 1 else "a problem"
+        raise UserError("\n".join([f"The data set has {count}:", *(f"- {problem}" for problem in problems)]))
+
+
+def summarise(facts: Sequence[Facts]) -> str:
+    """The smallest, median and largest of the spacings, sizes and label volumes."""
+
+    def spread(values: Any, digits: int) -> str:
+        rows = np.percentile(values, [0, 50, 100], axis=0).reshape(3, -1)
+        return "  |  ".join(" × ".join(f"{value:,.{digits}f}" for value in row) for row in rows)
+
+    lines = [f"{len(facts)} usable cases (smallest  |  median  |  largest)"]
+    if facts:
+        lines.append(f"  spacing, mm: {spread([case['spacing'] for case in facts], 2)}")
+        lines.append(f"  size, voxels: {spread([case['shape'] for case in facts], 0)}")
+        for name in facts[0]["volumes_mm3"]:
+            present = [volume for case in facts if (volume := case["volumes_mm3"][name])]
+            volumes = f"{spread(present, 0)}, " if present else ""
+            lines.append(f"  {name} volume, mm³: {volumes}in {len(present)} of {len(facts)} cases")
+    return "\n".join(lines)

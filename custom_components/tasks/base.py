@@ -1,0 +1,136 @@
+"""What the rest of the package may ask of an anatomy, with the answers that suit any."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import Fault, Notice, UserError
+from ..io import Volume
+from ..morphometry import Morphometry
+from ..reports import CaseResult
+from ..reports.case import Page
+from ..reports.cohort import Layout
+from ..transforms.centres import bright_and_unlabelled, patch_centres
+
+NO_CONTRAST, WRONG_BODY_PART = "no_contrast", "wrong_body_part"
+NO_CONTRAST_FINDING = "no arterial contrast"
+WRONG_BODY_PART_FINDING = "wrong part of the body"
+
+
+class Task(ABC):
+    name: str
+    title: str
+    labels: dict[int, str]
+    layout: Layout
+    surface_names: Sequence[str]  # patterns, as a rerun deletes what matches
+    point_kinds: Sequence[str] = ()
+    repeats_end_slices = False
+    counts_lesions = False
+    check_anatomy = False
+
+    @property
+    def label_count(self) -> int:
+        return len(self.labels)
+
+    @property
+    def classes(self) -> int:
+        """A network's output channels: the background and the labels."""
+        return len(self.labels) + 1
+
+    @property
+    def measure_settings(self) -> dict[str, Any]:
+        """What changes the measures of a given mask."""
+        return {}
+
+    def region(self, scan: Volume) -> Volume:
+        """The part of a scan in RAS order that a network needs to see."""
+        return scan
+
+    def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
+        return patch_centres(label, [np.flatnonzero(bright_and_unlabelled(image, label))])
+
+    def label_problem(self, label: Volume) -> str | None:
+        """Why a label cannot be what its numbers say, as the end of a sentence that starts with its file."""
+        return None
+
+    def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
+        """A model's mask, less what cannot be true of this scan, and why."""
+        return mask, []
+
+    @abstractmethod
+    def measure(self, mask: Volume, scan: Volume | None = None) -> Morphometry: ...
+
+    @abstractmethod
+    def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:
+        """The line that sums a case up. ``codes`` are those of its warnings."""
+
+    @abstractmethod
+    def page(self, result: CaseResult) -> Page: ...
+
+    @abstractmethod
+    def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
+        """The surfaces to show, each with the label whose colour it takes."""
+
+    def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
+        return []
+
+    def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
+        """Without the measures that these warnings make meaningless."""
+        return morphometry
+
+    def describe(
+        self,
+        name: str,
+        mask: Volume,
+        scan: Volume | None,
+        *,
+        model: dict[str, str] | None = None,
+        warnings: Sequence[Notice] = (),
+    ) -> CaseResult:
+        misplaced = any(warning.code == WRONG_BODY_PART for warning in warnings)
+        given = [*(() if scan is None or misplaced else self.scan_warnings(mask, scan)), *warnings]
+        given = list({warning.code: warning for warning in given}.values())
+        codes = {warning.code for warning in given}
+        morphometry = self.qualified(self.measure(mask, scan), codes)
+        finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
+        return CaseResult(
+            name=name,
+            bundle=self.name,
+            title=self.title,
+            mask=mask,
+            scan=scan,
+            morphometry=morphometry,
+            surface_labels=self.surface_labels(morphometry),
+            finding=finding,
+            warnings=[*given, *morphometry.warnings],
+            model=model,
+        )
+
+    def lesion_scores(self, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
+        """What evaluation records of a task that ``counts_lesions``."""
+        return {}
+
+    def agreement(self, predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
+        """The measures of whole masks that evaluation compares."""
+        return []
+
+    def simulate(
+        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+    ) -> tuple[Volume, Volume]:
+        """A scan in Hounsfield units and its label. With a lesion-free ``background``, only vessels are drawn."""
+        raise UserError(f"There is no simulator for {self.name}.", Fault.SETTING)
+
+    def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
+        """A new scan and its label, with lesions grown in the healthy vessel that ``mask`` outlines."""
+        raise UserError(f"--masks is not for {self.name}, whose lesions are drawn with their vessels.", Fault.SETTING)
+
+
+def emptied(mask: Volume) -> Volume:
+    return Volume(np.zeros_like(mask.array), mask.affine)
+
+
+def wrong_body_part(evidence: str) -> Notice:
+    advice = "so nothing was marked or measured. If it is the right part, run it with --check_anatomy false."
+    return Notice(WRONG_BODY_PART, f"The scan is of the wrong part of the body: {evidence}, {advice}")

@@ -1,0 +1,109 @@
+"""Intracranial aneurysms on head CT angiography."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..errors import Notice
+from ..io import Volume
+from ..metrics.cases import score_lesions
+from ..morphometry import Morphometry, measure_lesions
+from ..reports import CaseResult
+from ..reports.additions import POSITION_COLUMNS
+from ..reports.case import Page, lesions_page
+from ..reports.cohort import Headline, Layout, grouped_reasons
+from ..simulation import protocol_named, simulate_head
+from ..transforms.body_part import body_part
+from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
+from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
+from ..voxels import ALL_NEIGHBOURS
+from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
+
+KEYS = (
+    *("max_diameter_mm", "volume_mm3", "surface_mm2", "neck_diameter_mm", "height_mm", "parent_diameter_mm"),
+    *("aspect_ratio", "bottleneck_factor", "size_ratio", "undulation_index", "nonsphericity_index"),
+    *("ellipticity_index", "cut_off", "few_voxels", "neck_ambiguous"),
+)
+HEADLINES = {
+    "Largest lesion": ("max_diameter_mm", "mm"),
+    "Its volume": ("volume_mm3", "mm³"),
+    "Its neck": ("neck_diameter_mm", "mm"),
+}
+PLAIN_SCAN = Notice(
+    NO_CONTRAST,
+    "The scan shows no arterial contrast. The mask cannot be trusted, and an empty one does not rule out an aneurysm.",
+)
+
+
+def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
+    rows = [
+        {
+            **lesion,
+            **dict(zip(POSITION_COLUMNS, lesion["centroid_ras_mm"], strict=True)),
+            "lesion": lesion["number"],
+            "lesion_count": len(values["lesions"]),
+            "reasons": grouped_reasons({key: reason for key, reason in lesion["reasons"].items() if key in KEYS}),
+        }
+        for lesion in values["lesions"]
+    ]
+    return rows or [{"lesion_count": None if WRONG_BODY_PART in values.get("warning_codes", ()) else 0}]
+
+
+def _headlines(values: dict[str, Any]) -> list[Headline]:
+    return [Headline(lesion, *shown) for lesion in values["lesions"][:1] for shown in HEADLINES.values()]
+
+
+class HeadTask(Task):
+    """With ``check_anatomy``, a scan of another part of the body gets no lesions."""
+
+    name = "uia_mtmu"
+    title = "Intracranial aneurysms"
+    layout = Layout(("lesion_count", "lesion", *KEYS, *POSITION_COLUMNS), _rows, tuple(HEADLINES), _headlines)
+    # Digits alone, as lesion_1_smoothed.stl is the user's.
+    surface_names = tuple(f"lesion_{'[0-9]' * digits}" for digits in range(1, 7))
+    counts_lesions = True
+
+    def __init__(self, check_anatomy: bool = True) -> None:
+        self.labels = {1: "aneurysm"}
+        self.check_anatomy = check_anatomy
+
+    def region(self, scan: Volume) -> Volume:
+        return without_neck_and_chest(scan)
+
+    def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
+        lesions, _ = ndimage.label(label, ALL_NEIGHBOURS)  # a pool each, or the large would crowd out the small
+        bright = np.flatnonzero(bright_and_unlabelled(image, label))
+        return patch_centres(lesions, [bright, *aneurysm_look_alikes(image, label)])
+
+    def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
+        if self.check_anatomy and (part := body_part(scan)).has_fat_or_lung and not part.has_brain:
+            return emptied(mask), [wrong_body_part("it shows fat or lung and no brain")]
+        return mask, []
+
+    def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
+        return [] if has_cerebral_contrast(scan) else [PLAIN_SCAN]
+
+    def measure(self, mask: Volume, scan: Volume | None = None) -> Morphometry:
+        return measure_lesions(mask.array, mask.affine, image=None if scan is None else scan.array)
+
+    def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:
+        if NO_CONTRAST in codes:
+            return NO_CONTRAST_FINDING
+        count = len(morphometry.values["lesions"])
+        return "no aneurysm found" if count == 0 else "1 aneurysm" if count == 1 else f"{count} aneurysms"
+
+    def page(self, result: CaseResult) -> Page:
+        return lesions_page(result)
+
+    def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
+        return dict.fromkeys(morphometry.surfaces, 1)
+
+    def lesion_scores(self, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
+        return score_lesions(predicted, true, scan, paired=measures)
+
+    def simulate(
+        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+    ) -> tuple[Volume, Volume]:
+        return simulate_head(np.random.default_rng(seed), protocol_named(protocol), background)

@@ -1,0 +1,53 @@
+"""Telling a head from a trunk, without a network. A scan that shows neither, such as a tight crop, may be either."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..io.volume import Volume
+from .centres import DIRECTIONS
+from .landmarks import TISSUE_HU, coarse
+
+STEP_MM = 3.0
+FAT_HU, LUNG_HU, BRAIN_HU, BONE_HU = (-190, -35), (-950, TISSUE_HU), (5, 75), 200
+TRUNK_SHARE, TRUNK_ML = 0.08, 15  # of fat and lung among the tissue; a brain has none
+BRAIN_DEPTH_MM = 15  # from any fat or air
+BRAIN_SEEDS = 300
+RAY_MM = 150
+SKULL_SHARE = 0.72  # of the rays from a point in the brain; a large craniectomy still leaves this many
+BRAIN_SEED_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class BodyPart:
+    has_brain: bool
+    has_fat_or_lung: bool
+    below_brain_mm: float = 0
+
+
+def body_part(scan: Volume) -> BodyPart:
+    hu = coarse(scan, STEP_MM).array
+    # Eroded, as the blurred edge between skin and air passes through both ranges.
+    fat, lung = (ndimage.binary_erosion((hu > low) & (hu < high)) for low, high in (FAT_HU, LUNG_HU))
+    count = np.count_nonzero(fat | lung)
+    has_fat_or_lung = count > max(TRUNK_SHARE * np.count_nonzero(hu > TISSUE_HU), 1000 * TRUNK_ML / STEP_MM**3)
+    brain = _brain_points(hu)
+    return BodyPart(bool(len(brain)), bool(has_fat_or_lung), STEP_MM * np.median(brain[:, 2]) if len(brain) else 0)
+
+
+def _brain_points(hu: np.ndarray) -> np.ndarray:
+    """Points deep in soft tissue from which nearly every way out leads through bone. From a liver, most meet fat."""
+    soft = ndimage.distance_transform_edt(hu > FAT_HU[1], STEP_MM) > BRAIN_DEPTH_MM
+    deep = np.argwhere(soft & (hu > BRAIN_HU[0]) & (hu < BRAIN_HU[1]))
+    if not len(deep):
+        return deep
+    seeds = np.random.default_rng(0).choice(deep, BRAIN_SEEDS)
+    directions = np.r_[DIRECTIONS, -DIRECTIONS] / np.linalg.norm(np.r_[DIRECTIONS, DIRECTIONS], axis=1)[:, None]
+    rays = seeds[:, None, None] + directions[:, None] * np.arange(RAY_MM / STEP_MM)[:, None]
+    seen = ndimage.map_coordinates(hu, np.moveaxis(rays, -1, 0), np.float32, order=0, cval=np.nan)
+    leaves = seen < FAT_HU[1]
+    through_bone = ((seen > BONE_HU) & (leaves.cumsum(2) == 0)).any(2)
+    decided = through_bone | leaves.any(2)  # the others run off the scan
+    enclosed = through_bone.sum(1) >= SKULL_SHARE * decided.sum(1)
+    return seeds[enclosed] if enclosed.mean() > BRAIN_SEED_SHARE else seeds[:0]

@@ -1,0 +1,1 @@
+"""Serving models in MONAI Label. Only ``server`` imports without its environment."""

@@ -1,0 +1,34 @@
+"""The MONAI Label app. It is copied into the app's folder, so it alone imports the package by name."""
+
+from typing import Any
+
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.tasks.activelearning.first import First
+from monailabel.tasks.activelearning.random import Random
+from monailabel.tasks.infer.bundle import BundleInferTask
+from monailabel.utils.others.generic import get_bundle_models
+
+from custom_components import __version__
+from custom_components.workflows.label.trainer import ReportingTrainTask
+
+
+class AneurysmApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        self.bundles = get_bundle_models(app_dir, conf)
+        about = "Segmenting aneurysms on CT angiography. Research software, not a medical device."
+        super().__init__(app_dir, studies, conf, name="aneurysm-bundles", description=about, version=__version__)
+
+    def init_infers(self) -> dict[str, Any]:
+        return {name: BundleInferTask(path, self.conf) for name, path in self.bundles.items()}
+
+    def init_trainers(self) -> dict[str, Any]:
+        return {name: ReportingTrainTask(path, self.conf) for name, path in self.bundles.items()}
+
+    def init_strategies(self) -> dict[str, Any]:
+        return {"random": Random(), "first": First()}
+
+    def info(self) -> dict[str, Any]:
+        """Slicer shows the progress of the first trainer only, so the one that ran last comes first."""
+        info = super().info()
+        stats = sorted(info["train_stats"].items(), key=lambda item: -item[1].get("start_ts", 0))
+        return info | {"train_stats": dict(stats)}

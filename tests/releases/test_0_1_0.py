@@ -1,0 +1,92 @@
+"""What release 0.1.0 stored still opens. ``make_0_1_0.py`` made the files with that release's code."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from custom_components import segment
+from custom_components.errors import UserError
+from custom_components.io import write_json
+from custom_components.workflows.compare import compare
+from tests.io.writers import write_nifti
+from tests.toys import AORTA, BOTH, HEAD, read, run, table, toy_scan, train, voxels, weights
+
+FLAGS = {HEAD: {"optimizer_name": "muon", "chamfer_after": 0.5}, AORTA: {"learning_rate": 0.02}}
+
+
+@pytest.fixture(params=BOTH)
+def stored(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("0.1.0.tar.xz"), tmp_path, filter="data")
+    return tmp_path / request.param
+
+
+def test_model_gives_the_same_masks_and_measures(stored):
+    for name in ("Smith_0", "Smith_1"):
+        mask, measures = segment(stored / f"data/imagesTr/{name}.nii.gz", stored / "model")
+        expected = voxels(stored / "results" / name / "mask.nii.gz")
+        assert np.count_nonzero(mask.array != expected) <= 0.002 * np.count_nonzero(
+            expected
+        )  # processors round differently
+        old = read(stored / "results" / name / "measurements.json")
+        assert old.keys() <= measures.keys() and measures["finding"] == old["finding"]
+
+
+def test_stopped_run_continues_with_its_optimiser(stored):
+    model, before = stored / "model", read(stored / "model/run.json")
+    steps = torch.load(model / "checkpoint.pt")["state"]["optimizer"]["state"]
+    record = train(stored.name, stored / "data", model, epochs=8, patches_per_scan=24, width=2, **FLAGS[stored.name])
+    assert (record["resumed_from_epoch"], record["epochs_done"]) == (6, 8)
+    assert record["history"][:6] == before["history"] and record["split"] == before["split"]
+    assert record["history"][6]["loss"] < record["history"][0]["loss"]
+    now = torch.load(model / "checkpoint.pt")["state"]["optimizer"]["state"]
+    assert max(state["step"] for state in now.values()) == max(state["step"] for state in steps.values()) + 24
+
+
+def test_model_is_fine_tuned_with_its_recipe(stored):
+    flags = {"dataset_dir": stored / "data", "ckpt_dir": stored / "tuned", "pretrained": stored / "model"}
+    run(stored.name, "train", **flags, epochs=1, learning_rate=0, patches_per_scan=1)
+    old, new = (read(stored / name / "recipe.json")["recipe"] for name in ("model", "tuned"))
+    assert new["optimizer_name"] == old.pop("optimizer")
+    assert {key for key in old if old[key] != new[key]} == {"epochs", "learning_rate", "patches_per_scan"}
+    assert weights(stored / "tuned").keys() == weights(stored / "model").keys()
+
+
+def test_results_are_read_protected_and_rerun(stored):
+    bundle, out = stored.name, stored / "results"
+    old = shutil.copytree(out, stored / "old")
+    flags = {"dataset_dir": stored / "data", "output_dir": out}
+    with pytest.raises(UserError, match=f"holds the results of {bundle}"):
+        run(HEAD if bundle == AORTA else AORTA, "measure", **flags)
+    run(bundle, "measure", dataset_dir=out, output_dir=stored / "measured")
+    for key in ("model", "finding"):
+        assert read(stored / "measured/Smith_0/measurements.json")[key] == read(out / "Smith_0/measurements.json")[key]
+    run(bundle, "evaluate", **flags, ckpt_dir=stored / "model", split="all", report=False)
+    compare([old, out], stored / "compared")
+    assert all(
+        abs(float(row["difference"])) < 0.005
+        for row in table(stored / "compared/comparison.csv")
+        if row["metric"] == "dice"
+    )
+    assert [row["case"] for row in table(out / "measurements.csv")] == [
+        row["case"] for row in table(old / "measurements.csv")
+    ]
+
+
+def test_edit_under_an_unfinished_stamp_is_protected(stored):
+    folder = stored / "results/Smith_0"
+    write_json(folder / ".measurement.json", {"path": "0" * 16, "content": "0" * 64})
+    _, label, affine = toy_scan(stored.name, 3)
+    write_nifti(folder / "mask.nii.gz", label, affine)
+    with pytest.raises(UserError, match="1 of 2 cases failed"):
+        run(
+            stored.name,
+            "inference",
+            dataset_dir=stored / "data",
+            ckpt_dir=stored / "model",
+            output_dir=folder.parent,
+            report=False,
+        )
+    assert np.array_equal(voxels(folder / "mask.nii.gz"), label)
