@@ -1,7 +1,9 @@
-"""Model-labelled aortas for the real scans that the starter learns from: ``python -m starters.aorta_labels SCANS OUT``.
+"""Model-labelled aortas for the real scans that the starter learns from:
+``python -m starters.aorta_labels MODEL SCANS OUT``.
 
-The starter's lumen is refined from the image in a patient's brightest phase, and carried to the other phases.
-``aorta_labels.json`` says which scan follows which, and holds what was corrected after looking at each.
+The model's lumen is refined from the image in a patient's brightest phase, and carried to the other phases.
+``aorta_labels.json`` says which scan follows which, and holds what was corrected after looking at each. Those
+corrections are to the masks of release 0.1.0's starter, so that is the model to give.
 """
 
 import sys
@@ -22,19 +24,18 @@ from .edges import refined, signed_distance
 from .phases import carried
 
 PLAN = read_json(Path(__file__).with_suffix(".json"))
-STARTER = Path(__file__).parents[1] / "bundles" / "aaa_cacunet" / "starter"
 MARGIN_MM = 30
 
 
 @cache
-def outline(folder: Path, name: str) -> tuple[Volume, Volume]:
+def outline(model: Path, folder: Path, name: str) -> tuple[Volume, Volume]:
     """A scan in RAS order, and the signed distance to its aorta's edge on a grid of 1 mm."""
     path, plan = folder / f"{name}.nii.gz", PLAN[name]
     scan = to_ras_order(read_scan(source_of(path)))
     if "from" in plan:
-        source, distance = outline(folder, plan["from"])
+        source, distance = outline(model, folder, plan["from"])
         return scan, carried(distance, source, scan)
-    found = segment(path, STARTER)[0]
+    found = segment(path, model)[0]
     lumen = to_ras_order(Volume((found.array == 1).astype(np.float32), found.affine))
     bounds = world_bounds(crop(lumen, bounding_box(lumen.array, MARGIN_MM / lumen.spacing * [1, 1, 99])))
     rough = resample(lumen, bounds + np.outer([1, -1], [0, 0, lumen.spacing[2] / 2 + 1]), 1.0)
@@ -54,10 +55,10 @@ def _redraw(mask: Volume, low_mm: float, high_mm: float) -> None:
         mask.array[..., z] = (1 - share) * below + share * above < 0
 
 
-def write_labels(folder: Path, out: Path) -> None:
+def write_labels(model: Path, folder: Path, out: Path) -> None:
     """Each scan is cut to the slices that its label covers, as an unlabelled aorta would be learnt as background."""
     for name, plan in PLAN.items():
-        scan, distance = outline(folder, name)
+        scan, distance = outline(model, folder, name)
         low, high = np.clip(world_bounds(distance)[:, 2] + [-3, 3], *plan.get("keep_mm", (-np.inf, np.inf)))
         heights = apply_affine(scan.affine, np.outer(np.arange(scan.array.shape[2]), [0, 0, 1]))[:, 2]
         kept = np.flatnonzero((heights >= low) & (heights <= high))

@@ -10,13 +10,14 @@ from .centres import DIRECTIONS
 from .landmarks import TISSUE_HU, coarse
 
 STEP_MM = 3.0
-FAT_HU, LUNG_HU, BRAIN_HU, BONE_HU = (-190, -35), (-950, TISSUE_HU), (5, 75), 200
+FAT_HU, LUNG_HU, BRAIN_HU, BONE_HU = (-190, -35), (-950, TISSUE_HU), (-5, 75), 200
 TRUNK_SHARE, TRUNK_ML = 0.08, 15  # of fat and lung among the tissue; a brain has none
-BRAIN_DEPTH_MM = 15  # from any fat or air
+BRAIN_DEPTH_MM = 12  # from anything else; the spinal canal, also ringed by bone, is not so deep
 BRAIN_SEEDS = 300
 RAY_MM = 150
 SKULL_SHARE = 0.72  # of the rays from a point in the brain; a large craniectomy still leaves this many
-BRAIN_SEED_SHARE = 0.04
+BRAIN_CORE_ML = 5
+HEAD_ABOVE_BRAIN_MM = 150  # a bladder lies in a ring of bone too, but with a body above it
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ def body_part(scan: Volume) -> BodyPart:
 
 def _brain_points(hu: np.ndarray) -> np.ndarray:
     """Points deep in soft tissue from which nearly every way out leads through bone. From a liver, most meet fat."""
-    soft = ndimage.distance_transform_edt(hu > FAT_HU[1], STEP_MM) > BRAIN_DEPTH_MM
-    deep = np.argwhere(soft & (hu > BRAIN_HU[0]) & (hu < BRAIN_HU[1]))
+    soft = (hu > BRAIN_HU[0]) & (hu < BRAIN_HU[1])
+    soft = ndimage.uniform_filter(soft.astype(np.float32), 3) > 0.6  # which passes over vessels and noise
+    deep = np.argwhere(ndimage.distance_transform_edt(soft & (hu > FAT_HU[1]), STEP_MM) > BRAIN_DEPTH_MM)
+    top = np.flatnonzero((hu > TISSUE_HU).any((0, 1))).max(initial=0)
+    deep = deep[(top - deep[:, 2]) * STEP_MM < HEAD_ABOVE_BRAIN_MM]
     if not len(deep):
         return deep
     seeds = np.random.default_rng(0).choice(deep, BRAIN_SEEDS)
@@ -49,5 +53,5 @@ def _brain_points(hu: np.ndarray) -> np.ndarray:
     leaves = seen < FAT_HU[1]
     through_bone = ((seen > BONE_HU) & (leaves.cumsum(2) == 0)).any(2)
     decided = through_bone | leaves.any(2)  # the others run off the scan
-    enclosed = through_bone.sum(1) >= SKULL_SHARE * decided.sum(1)
-    return seeds[enclosed] if enclosed.mean() > BRAIN_SEED_SHARE else seeds[:0]
+    enclosed = through_bone.sum(1) > SKULL_SHARE * decided.sum(1)
+    return seeds[enclosed] if enclosed.mean() * len(deep) * STEP_MM**3 > 1000 * BRAIN_CORE_ML else seeds[:0]
