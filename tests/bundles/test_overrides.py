@@ -246,7 +246,7 @@ def test_monais_inferer_and_an_added_step_change_the_mask_and_its_measures(infer
 
 def test_change_behind_a_reference_or_in_a_users_source_is_computed_again(infer, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    source = "class Step:\n    def __init__(self, least):\n        pass\n    def __call__(self, data):\n        return data\n"
+    source = "class Step:\n def __init__(self, least):\n  pass\n def __call__(self, data):\n  return data\n"
     (tmp_path / "users_step.py").write_text(source)
     steps = {"+postprocessing#transforms": [{"_target_": "users_step.Step", "least": "$2 * @least"}]}
     assert [infer(steps | {"least": least})[1] for least in (1, 1, 2)] == [False, True, False]

@@ -4,7 +4,6 @@ import json
 
 import nibabel
 import numpy as np
-import pandas as pd
 import pytest
 from nibabel.affines import apply_affine
 from scipy import ndimage
@@ -28,9 +27,9 @@ def load(path):
 
 def read_paths(path):
     """Rows of x, y, z and inscribed radius, ``STEP_MM`` apart; the paths that end lowest come first."""
-    paths = []
-    for _, rows in pd.read_csv(path).groupby("path"):
-        rows = rows[["x_mm", "y_mm", "z_mm", "inscribed_radius_mm"]].to_numpy()
+    paths, table = [], np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(5))
+    for number in np.unique(table[:, 0]):
+        rows = table[table[:, 0] == number, 1:]
         along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(rows[:, :3], axis=0), axis=1))]
         paths.append(np.stack([np.interp(np.arange(0, along[-1], STEP_MM), along, column) for column in rows.T], 1))
     return sorted(paths, key=lambda rows: rows[-1, 2])
