@@ -50,41 +50,51 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# make starter ABDOMEN=SCAN HEAD=SCAN, with the two lesion-free backgrounds that the model cards name.
+# make starter HEAD=SCAN, with the background that the head's model card names, and the real scans in ANEURYSM_TEST_DATA.
 starter: starter-aaa_cacunet starter-uia_mtmu
+
+export ANEURYSM_TEST_DATA ?= ../shared/data
+# The aorta's labels and weights both start from the starter of release 0.1.0.
+FIRST := runs/starter/first
+$(FIRST)/model.pt:
+	mkdir -p $(FIRST)
+	git archive 508e962:bundles/aaa_cacunet/starter | tar -x -C $(FIRST)
+
+runs/starter/real_%/.labelled: starters/aorta_labels.json | $(ENV) $(FIRST)/model.pt
+	$(BIN)/python -m starters.aorta_labels $(FIRST) "$$ANEURYSM_TEST_DATA/real_ct/$*" $(@D)
+	touch $@
 
 starter-%: WORK = runs/starter/$(BUNDLE)
 starter-%: CONFIGS = bundles/$(BUNDLE)/configs
 simulate = $(BIN)/aneurysm-bundles simulate $(BUNDLE) $(WORK)/$(1)
-# Takes the stage and its data. The first starts from the small recipe, and the others need --pretrained.
-stage = $(BIN)/python -m monai.bundle run training --dataset_dir $(WORK)/$(2) --cache_dir $(WORK)/cache --ckpt_dir $(WORK)/stage_$(1) \
-	--config_file "['$(CONFIGS)/train.json',$(if $(filter 1,$(1)),'$(CONFIGS)/small.json'$(comma))'$(CONFIGS)/starter/stage_$(1).json']"
+grow = $(call simulate,data) --backgrounds runs/starter/real_train/images/$(1) --masks runs/starter/real_train/labels/$(1)
+# Takes the stage, and any overlay before its own.
+stage = $(BIN)/python -m monai.bundle run training --dataset_dir $(WORK)/data --cache_dir $(WORK)/cache --ckpt_dir $(WORK)/stage_$(1) \
+	--config_file "['$(CONFIGS)/train.json',$(if $(2),'$(CONFIGS)/$(2).json'$(comma))'$(CONFIGS)/starter/stage_$(1).json']"
 comma := ,
 
+# Only kits0 and pseudophi show the iliac arteries, so they are drawn on more often.
 starter-aaa_cacunet: BUNDLE = aaa_cacunet
-starter-aaa_cacunet: $(ENV)
-	$(call simulate,data) --cases 40 --seed 101 --backgrounds "$${ABDOMEN:?}"
-	$(call simulate,data) --cases 20 --seed 103 --backgrounds "$$ABDOMEN" --protocol portal
-	$(call simulate,data) --cases 160 --seed 100
-	$(call simulate,data) --cases 30 --seed 102 --protocol portal
-	$(call stage,1,data)
-	$(call stage,2,data) --pretrained $(WORK)/stage_1
-	$(call simulate,irregular) --cases 20 --seed 101 --backgrounds "$$ABDOMEN"
-	$(call simulate,irregular) --cases 10 --seed 103 --backgrounds "$$ABDOMEN" --protocol portal
-	$(call simulate,irregular) --cases 8 --seed 105 --backgrounds "$$ABDOMEN" --protocol irregular
-	$(call simulate,irregular) --cases 30 --seed 102 --protocol portal
-	$(call simulate,irregular) --cases 36 --seed 104 --protocol irregular
-	$(call stage,3,irregular) --pretrained $(WORK)/stage_2
-	$(call stage,4,irregular) --pretrained $(WORK)/stage_3
-	cp $(WORK)/stage_4/model.pt $(WORK)/stage_4/recipe.json bundles/$(BUNDLE)/starter/
+starter-aaa_cacunet: runs/starter/real_train/.labelled
+	$(call simulate,data) --cases 60 --seed 100
+	$(call simulate,data) --cases 20 --seed 102 --protocol portal
+	$(call simulate,data) --cases 15 --seed 104 --protocol irregular
+	$(call simulate,data) --cases 8 --seed 106 --protocol plain
+	$(call grow,) --cases 133 --seed 200
+	$(call grow,) --cases 57 --seed 201
+	$(call grow,kits0) --cases 36 --seed 202
+	$(call grow,pseudophi) --cases 14 --seed 203
+	$(call stage,1) --pretrained $(FIRST)
+	$(call stage,2) --pretrained $(WORK)/stage_1
+	cp $(WORK)/stage_2/model.pt $(WORK)/stage_2/recipe.json bundles/$(BUNDLE)/starter/
 
 starter-uia_mtmu: BUNDLE = uia_mtmu
 starter-uia_mtmu: $(ENV)
 	$(call simulate,data) --cases 60 --seed 101 --backgrounds "$${HEAD:?}"
 	$(call simulate,data) --cases 440 --seed 100
-	$(call stage,1,data)
-	$(call stage,2,data) --pretrained $(WORK)/stage_1
+	$(call stage,1,small)
+	$(call stage,2) --pretrained $(WORK)/stage_1
 	cp $(WORK)/stage_2/model.pt $(WORK)/stage_2/recipe.json bundles/$(BUNDLE)/starter/
 
-starter-scores: $(ENV)
+starter-scores: runs/starter/real_check/.labelled
 	$(BIN)/python -m benchmarks.starter_scores

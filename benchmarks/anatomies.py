@@ -1,6 +1,8 @@
 """The two shipped bundles, and the parts that their training configs build."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from custom_components.runtime.bundles import BUNDLES, load_config
@@ -8,6 +10,7 @@ from custom_components.tasks import AortaTask, HeadTask, Task
 
 HEAD, AORTA = HeadTask.name, AortaTask.name
 TASKS: dict[str, Task] = {HEAD: HeadTask(), AORTA: AortaTask()}
+REAL = Path(os.environ.get("ANEURYSM_TEST_DATA", "../shared/data"))
 
 
 def parts_of(bundle: str, *overlays: str) -> Callable[[str], Any]:

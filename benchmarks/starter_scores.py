@@ -4,7 +4,6 @@ Name some of the checks to run only those. Those on real data need its folder in
 """
 
 import csv
-import os
 import sys
 from pathlib import Path
 
@@ -18,12 +17,14 @@ from custom_components.metrics import score_masks
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
-from .anatomies import AORTA, HEAD, TASKS
+from .anatomies import AORTA, HEAD, REAL, TASKS
 from .failures import PER_ROW, draw, draw_worst, section
+from .real_aortas import report_on
 from .real_shapes import write_heads
 
 FOLDER = Path("runs/starter-scores")
-REAL = Path(os.environ.get("ANEURYSM_TEST_DATA", "../shared/data"))
+CHECK_LABELS = Path("runs/starter/real_check")  # the Makefile derives them
+GROWN_SCANS = 30
 UNSEEN_SCANS = {HEAD: 20, AORTA: 20}
 PARITY_SCANS = 10
 FINE_TUNING = {"epochs": 5, "split_ratios": [1, 0, 0], "decay_epochs": 2, "lr_decay": 0.5, "learning_rate": 1e-3}
@@ -56,9 +57,31 @@ def unseen_heads() -> None:
 
 
 def unseen_abdomens() -> None:
-    evaluate(AORTA, unseen_data(AORTA), "unseen", measure=True)
-    draw_worst(AORTA, unseen_data(AORTA), FOLDER / AORTA / "unseen")
-    with (FOLDER / AORTA / "unseen" / "agreement.csv").open() as file:
+    score_diameters(unseen_data(AORTA), "unseen")
+
+
+def grown_aneurysms() -> None:
+    """In patients whom the starter never saw."""
+    data, real = (
+        FOLDER / AORTA / "grown_data",
+        {"backgrounds": CHECK_LABELS / "images", "masks": CHECK_LABELS / "labels"},
+    )
+    simulate(TASKS[AORTA], data, cases=GROWN_SCANS, seed=22, **real)
+    score_diameters(data, "grown")
+
+
+def real_train() -> None:
+    report_on(REAL / "real_ct" / "train", BUNDLES / AORTA / "starter", FOLDER / AORTA / "real_train")
+
+
+def real_check() -> None:
+    report_on(REAL / "real_ct" / "check", BUNDLES / AORTA / "starter", FOLDER / AORTA / "real_check")
+
+
+def score_diameters(data: Path, name: str) -> None:
+    evaluate(AORTA, data, name, measure=True)
+    draw_worst(AORTA, data, FOLDER / AORTA / name)
+    with (FOLDER / AORTA / name / "agreement.csv").open() as file:
         rows = [
             row for row in csv.DictReader(file) if (row["structure"], row["measure"]) == ("aneurysm", "max_diameter_mm")
         ]
@@ -130,6 +153,7 @@ def fine_tuning() -> None:
 
 
 if __name__ == "__main__":
-    for check in (real_aorta, unseen_abdomens, unseen_heads, real_shapes, fine_tuning, exhaustive):
+    aortas = real_train, real_check, grown_aneurysms, real_aorta, unseen_abdomens
+    for check in (*aortas, unseen_heads, real_shapes, fine_tuning, exhaustive):
         if check.__name__ in sys.argv[1:] or not sys.argv[1:]:
             check()

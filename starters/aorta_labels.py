@@ -1,9 +1,10 @@
-"""Model-labelled aortas for the real scans that the starter learns from:
+"""Model-labelled aortas for the real scans that the starter learns from, or is checked on:
 ``python -m starters.aorta_labels MODEL SCANS OUT``.
 
 The model's lumen is refined from the image in a patient's brightest phase, and carried to the other phases.
-``aorta_labels.json`` says which scan follows which, and holds what was corrected after looking at each. Those
-corrections are to the masks of release 0.1.0's starter, so that is the model to give.
+``aorta_labels.json`` says, for the folders ``train`` and ``check``, which scan follows which, and holds what was
+corrected after looking at each. Those corrections are to the masks of release 0.1.0's starter, so that is the
+model to give.
 """
 
 import sys
@@ -30,7 +31,7 @@ MARGIN_MM = 30
 @cache
 def outline(model: Path, folder: Path, name: str) -> tuple[Volume, Volume]:
     """A scan in RAS order, and the signed distance to its aorta's edge on a grid of 1 mm."""
-    path, plan = folder / f"{name}.nii.gz", PLAN[name]
+    path, plan = folder / f"{name}.nii.gz", PLAN[folder.name][name]
     scan = to_ras_order(read_scan(source_of(path)))
     if "from" in plan:
         source, distance = outline(model, folder, plan["from"])
@@ -57,7 +58,7 @@ def _redraw(mask: Volume, low_mm: float, high_mm: float) -> None:
 
 def write_labels(model: Path, folder: Path, out: Path) -> None:
     """Each scan is cut to the slices that its label covers, as an unlabelled aorta would be learnt as background."""
-    for name, plan in PLAN.items():
+    for name, plan in PLAN[folder.name].items():
         scan, distance = outline(model, folder, name)
         low, high = np.clip(world_bounds(distance)[:, 2] + [-3, 3], *plan.get("keep_mm", (-np.inf, np.inf)))
         heights = apply_affine(scan.affine, np.outer(np.arange(scan.array.shape[2]), [0, 0, 1]))[:, 2]
