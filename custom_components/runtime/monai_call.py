@@ -63,9 +63,9 @@ def overrides() -> dict[str, Any]:
     return {name: value for name, value in (_variable("_args") or {}).items() if name not in MONAI_FLAGS}
 
 
-def exported_weights() -> Path | None:
-    """The ``--ckpt_file`` of an export command."""
-    return Path(file) if (file := _variable("ckpt_file_")) else None
+def weights_in_hand() -> Path | None:
+    """Those that an export command or ``monai.bundle.load`` will copy into ``network_def``, whether they fit or not."""
+    return Path(file) if (file := _variable("ckpt_file_") or _variable("full_path")) else None
 
 
 def find_root() -> str:

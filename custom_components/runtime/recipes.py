@@ -14,7 +14,7 @@ from ..model.recipe import ARCHITECTURE, SETTINGS
 from ..networks import build_network
 from ..networks.catalogue import MONAI, OURS, switches
 from ..rules import is_plain
-from .monai_call import exported_weights, running_parser
+from .monai_call import running_parser, weights_in_hand
 from .parts import class_names, component_class
 from .wiring import as_typed, literal
 
@@ -68,7 +68,7 @@ def model_recipe(model: StoredModel) -> Recipe:
 def model_network(model: StoredModel) -> nn.Module:
     """The stored network with its weights. With no model it is the bundle's default, on which no inference runs."""
     report_mistakes_briefly()
-    if weights := exported_weights():
+    if weights := weights_in_hand():
         model = StoredModel(weights.parent, model.bundle, model.bundle_root)
     if model.exists():
         return StoredModel(model.members()[0], model.bundle).load()[0]

@@ -16,7 +16,7 @@ from ..rules import one_of
 from .effects import TRAINING_PARTS, refuse_ineffective
 from .flags import clean_flags
 from .layers import EDITED, UNSET, Layers
-from .monai_call import running_workflow
+from .monai_call import running_workflow, weights_in_hand
 from .recipes import REPLACED, recipe_in
 from .wiring import PACKAGE, is_wiring, literal, lookup, reached_from
 
@@ -60,6 +60,8 @@ def _settle_training(parser: ConfigParser, layers: Layers) -> None:
     _adopt_network(layers)
     config.setdefault(REPLACED, [part for part in TRAINING_PARTS if not layers.is_as_released(part)])
     _read_label_request(parser, layers)
+    if weights := weights_in_hand():
+        config["pretrained"] = literal(str(weights.parent))
     levels = {name: layers.level(name) for name in SETTINGS if name in layers.base}
     if config.get("pretrained"):
         _inherit(layers, Path(_value(parser, "pretrained")), levels)

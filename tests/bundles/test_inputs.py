@@ -99,7 +99,7 @@ def write_accepted(scans, bundle):
     places = [*range(0, 20), *range(21, depth, 2)]
     thickness = {"SliceThickness": lambda n: f"{spacing[2] * (1 + (n >= 20)):.3f}"}
     write_dicom_series(dicom / "uneven", hu[..., places], affine, places=places, **thickness)
-    return truths | {"dicom/uneven": world_points(toy_scan(bundle, 20)[1] == 1, affine)}
+    return truths | {"dicom/uneven": world_points(toy_scan(bundle, 20)[1][..., : places[-1] + 1] == 1, affine)}
 
 
 def write_refused(scans, bundle):

@@ -91,7 +91,9 @@ def test_edit_outlives_a_measurement_that_is_stopped_on_its_case(study, stop):
     study.infer()
     edit = study.draw(study.out / "a/mask.nii.gz", (5, 5, 5)).read_bytes()
     process = subprocess.Popen(
-        command(HEAD, "measurement", dataset_dir=study.out, output_dir=study.out), stderr=subprocess.DEVNULL
+        command(HEAD, "measurement", dataset_dir=study.out, output_dir=study.out),
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     )
     while process.poll() is None and not list(study.out.glob(".partial-*")):
         time.sleep(0.002)

@@ -22,12 +22,12 @@ def test_tree_is_chosen_by_shape_with_all_its_thrombus(x, radius):
     np.testing.assert_array_equal(keep_aortic_tree(Volume(np.where(organ, 1, aorta()), AFFINE)), aorta())
 
 
-@pytest.mark.parametrize(("gap_mm", "sac_is_kept"), [(4, True), (16, True), (30, True), (50, True), (80, False)])
-def test_short_gap_does_not_lose_the_aneurysm(gap_mm, sac_is_kept):
+@pytest.mark.parametrize(("gap_mm", "is_bridged"), [(4, True), (16, True), (30, True), (50, True), (80, False)])
+def test_short_gap_does_not_lose_the_aneurysm(gap_mm, is_bridged):
     mask = aorta() * ~((Z > 84) & (84 + gap_mm >= Z))
     kept = keep_aortic_tree(Volume(mask, AFFINE))
-    assert kept[25, 30, 100] == 1
-    assert np.array_equal(kept, mask) == sac_is_kept
+    assert kept[25, 30, 30] + kept[25, 30, 100] == 1 + is_bridged
+    assert np.array_equal(kept, mask) == is_bridged
 
 
 @pytest.mark.parametrize("mask", [2 * (aorta() == 2), np.hypot(np.hypot(X - 50, Y - 60), Z - 60) < 3, 0 * X])

@@ -26,7 +26,9 @@
     await viewer.loadFromArrayBuffer(bytes(data.mask), "mask.nii.gz");
     const [scan, mask] = viewer.volumes;
     [scan.cal_min, scan.cal_max] = data.window;
-    mask.setColormapLabel({ R: channel(0), G: channel(1), B: channel(2), A: [0, 255, 255], I: [0, 1, 2] });
+    const labels = channel(0).map((_, label) => label);
+    const opacities = labels.map((label) => (label ? 255 : 0));
+    mask.setColormapLabel({ R: channel(0), G: channel(1), B: channel(2), A: opacities, I: labels });
     viewer.setOpacity(1, data.maskOpacity);
 
     const goTo = (target) => {
