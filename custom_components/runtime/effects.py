@@ -8,6 +8,7 @@ from ..errors import Fault, UserError
 from ..model.recipe import SETTINGS
 from ..rules import suggestion
 from .layers import Layers
+from .monai_call import PACKED_ROOT
 from .wiring import Config, as_typed, entries, is_wiring, lookup, overlap, reached_from, strings
 
 # What MONAI and MONAI Label add to a config, or read from it, themselves.
@@ -15,14 +16,8 @@ PLATFORM_IDS = {"_meta_", "bundle_root", "device", "displayable_configs"}
 TRACKING_IDS = {"tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0", "output_dir"}
 TRAINING_PARTS = ("network_def", "loss", "optimizer", "lr_scheduler", "train::random_transforms")
 INFERENCE_PARTS = ("preprocessing", "inferer", "postprocessing")
-SHARED = {
-    "recipe",
-    "model",
-    "task",
-    "network",
-    "network_def",
-    "optimizer",
-}  # a part that uses these is not fed by their settings
+# A part that uses these is not fed by their settings.
+SHARED = {"recipe", "model", "task", "network", "network_def", "optimizer"}
 ALWAYS_READ = {"patch_size", "window", "epochs"}
 
 
@@ -39,7 +34,7 @@ def refuse_ineffective(workflow: ConfigWorkflow, layers: Layers, training_base: 
         id for id in entries(config) if any(re.match(r"\$(import|from) ", text) for text in strings(lookup(config, id)))
     ]
     used = reached_from(config, [*runs, *imports, workflow.init_id, workflow.run_id or "run", workflow.final_id])
-    used |= PLATFORM_IDS | {settled} | (TRACKING_IDS if "save_execute_config" in config else set())
+    used |= PLATFORM_IDS | {settled, *PACKED_ROOT} | (TRACKING_IDS if "save_execute_config" in config else set())
     if "epochs" in base:
         # A shared overlay may switch off what this bundle does not have.
         used |= {name for name, setting in SETTINGS.items() if name in base or config.get(name, ()) == setting.default}

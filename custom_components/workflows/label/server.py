@@ -1,6 +1,5 @@
 """Serving packed bundles in MONAI Label, to this machine only."""
 
-import json
 import logging
 import os
 import sys
@@ -42,8 +41,7 @@ def serve(studies: Path, ckpt_dirs: Sequence[Path], app: Path, port: int) -> Non
         "Serving %s at http://127.0.0.1:%d. Models trained there are in %s.", ", ".join(names), port, app / "model"
     )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])  # it starts `python` itself
-    origins = json.dumps([f"http://127.0.0.1:{port}"])  # without any, it would tell browsers that all are allowed
-    os.execve(sys.executable, command, os.environ | {"PATH": path, "MONAI_LABEL_CORS_ORIGINS": origins})
+    os.execve(sys.executable, command, os.environ | {"PATH": path})
 
 
 def prepare_app(app: Path, ckpt_dirs: Sequence[Path]) -> list[str]:

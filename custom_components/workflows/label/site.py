@@ -1,7 +1,11 @@
 """What uvicorn serves."""
 
-from monailabel.app import app as unguarded
+from importlib import import_module
+
+from monailabel.config import settings
 
 from .guard import guarded
 
-app = guarded(unguarded)
+# With no origin, it would tell browsers that all are allowed. Its start-up fails on one set in the environment.
+settings.MONAI_LABEL_CORS_ORIGINS = [f"http://127.0.0.1:{settings.MONAI_LABEL_SERVER_PORT}"]
+app = guarded(import_module("monailabel.app").app)
