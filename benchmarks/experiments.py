@@ -19,6 +19,8 @@ RUNS = {
     "uia_mtmu": ["mtmu", "no_mf", "no_ft", "no_gc", *BASELINES],
     "aaa_cacunet": ["autou_c_h_p", "autou_c_h", "autou_c", "autou_h", "autou", "resu", *BASELINES],
 }
+# A p-value is against a comparison's first run, so any other pair needs a comparison of its own.
+PAIRS = {"aaa_cacunet": [("resu", "autou")]}
 # No validation, so that every run is scored at the same step.
 TRAINING = {"epochs": 10, "decay_epochs": 3, "lr_decay": 0.6, "split_ratios": [1, 0, 0]}
 PATCHES_PER_SCAN = {"uia_mtmu": 24, "aaa_cacunet": 2}
@@ -39,6 +41,8 @@ def experiment(bundle: str) -> None:
         flags = {"dataset_dir": folder / "test_data", "ckpt_dir": model, "output_dir": folder / name}
         run_config(root, "evaluate.json", inference, measure=False, **flags)
     print(compare([folder / name for name in RUNS[bundle]], folder))
+    for pair in PAIRS.get(bundle, []):
+        print(compare([folder / name for name in pair], folder / "_against_".join(pair)))
 
 
 if __name__ == "__main__":

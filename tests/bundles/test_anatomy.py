@@ -29,7 +29,8 @@ def result_of(bundle, scan, folder, **flags):
 
 
 def abdomen_with_a_sac():
-    return next(pair for seed in range(9) if np.mean((pair := simulated(AORTA, seed))[1].array == 2) > 5e-3)
+    pairs = (simulated(AORTA, seed) for seed in range(9))
+    return next((scan, label) for scan, label in pairs if (label.array == 2).sum() * np.prod(label.spacing) > 20_000)
 
 
 def assert_wrong_part(mask, result, folder):
