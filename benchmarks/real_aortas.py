@@ -22,8 +22,7 @@ from custom_components.voxels import to_ras_order
 from .anatomies import AORTA, TASKS
 
 WITH_ANEURYSM = "hcc011"
-SAC_MM, AGREEMENT_MM, LEVELS_APART_MM = 30, 1.5, 10
-LUNG_HU, LUNG_REACH_MM = -500, 15
+AGREEMENT_MM, LEVELS_APART_MM = 1.5, 10
 END_MM = 10  # a mask this near the scan's end has reached it
 LOWEST_SLICES_MM = 20
 SECTIONS, SECTION_MM = 9, 90
@@ -46,13 +45,13 @@ class Case:
         diameters = np.array(profile["diameter_mm"], float)[::-1]
         return np.reshape(profile["centreline_ras_mm"], (-1, 3))[::-1][diameters > 0], diameters[diameters > 0]
 
-    def abdominal_mm(self) -> float:
-        """The greatest diameter below the lowest section that has lung behind it or at its side."""
-        centres, diameters = self.profile()
-        angles = np.linspace(np.pi, 2 * np.pi, 24)
-        ring = (diameters[:, None, None] / 2 + LUNG_REACH_MM) * np.c_[np.cos(angles), np.sin(angles), 0 * angles]
-        in_chest = (sample(self.scan, centres[:, None] + ring) < LUNG_HU).mean(1) > 0.1
-        return float(diameters[in_chest.cumsum() == 0].max(initial=0))
+    @property
+    def has_sac(self) -> bool:
+        return self.result["sac"]["max_diameter_mm"] is not None
+
+    @property
+    def renal_source(self) -> str | None:
+        return (self.result["landmarks"]["lowest_renal"] or {}).get("source")
 
     def is_followed(self) -> bool:
         """Without a gap, from the scan's top or the arch to its bottom or the bifurcation."""
@@ -69,14 +68,14 @@ def report_on(scans: Path, model: Path, out: Path) -> None:
     cases = [_read(scans, out, row["case"]) for row in read_json(out / "run.json")["cases"]]
     for case in cases:
         print(
-            f"{case.name:28} {case.result['finding']:48} abdominal {case.abdominal_mm():.1f} mm, "
+            f"{case.name:28} {case.result['finding']:60} renal level {case.renal_source}, "
             f"thrombus {case.thrombus_ml:.1f} mL, {'followed' if case.is_followed() else 'NOT FOLLOWED'}"
         )
     _draw(cases, out)
     normal = [case for case in cases if not case.name.startswith(WITH_ANEURYSM)]
     print(
         f"RESULT {scans.name}, of {len(normal)} with no aneurysm: {sum(case.thrombus_ml < 1 for case in normal)} with "
-        f"under 1 mL of thrombus, {sum(case.abdominal_mm() < SAC_MM for case in normal)} with no abdominal sac, "
+        f"under 1 mL of thrombus, {sum(not case.has_sac for case in normal)} with no abdominal sac, "
         f"{sum(case.is_followed() for case in normal)} followed"
     )
     differences = np.concatenate([_differences(*pair) for pair in combinations(cases, 2) if _same_visit(*pair)])
@@ -109,7 +108,7 @@ def _differences(first: Case, second: Case) -> np.ndarray:
 
 
 def _print_aneurysm(case: Case) -> None:
-    widest = case.result["aneurysm"]["max_diameter_ends_ras_mm"]
+    widest = case.result["sac" if case.has_sac else "aneurysm"]["max_diameter_ends_ras_mm"]
     thrombus = apply_affine(case.mask.affine, np.argwhere(case.mask.array == 2))
     lowest = thrombus[:, 2] < world_bounds(case.mask)[0, 2] + LOWEST_SLICES_MM
     left = thrombus[:, 0] < case.profile()[0][0, 0]

@@ -69,6 +69,12 @@ def test_one_file_reads_the_call_stack():
     ]
 
 
+def test_every_folder_is_in_the_wheel():
+    setup = configparser.ConfigParser()
+    setup.read(REPOSITORY / "setup.cfg")
+    assert {".".join((PACKAGE.name, *parts[:-1])) for parts in FILES} <= set(setup["options"]["packages"].split())
+
+
 def test_every_required_package_is_imported_or_is_monais_need():
     setup = configparser.ConfigParser()
     setup.read(REPOSITORY / "setup.cfg")

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import UserError
 
 AIR_HU = -1024
+ENHANCED_BLOOD_HU = 70  # plain blood stays under 60; below this, nobody can tell lumen from thrombus
 NO_VALUE = np.iinfo(np.int16).min
 PADDING_BELOW_HU = -1100
 STORAGE_OFFSET = 1024

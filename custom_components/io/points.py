@@ -52,6 +52,14 @@ def read_points(path: Path | str, kinds: Collection[str]) -> dict[str, list[Poin
     return points
 
 
+def points_for(path: Path | str | None, kinds: Collection[str], cases: Sequence[str]) -> dict[str, list[Point]]:
+    """Each case's points. A point for no case is refused, as its name is likely mistyped."""
+    points = read_points(path, kinds) if path else {}
+    if unknown := sorted(points.keys() - set(cases)):
+        raise UserError(f"{path} has points for {unknown[0]!r}, which is no case here. {suggestion(unknown[0], cases)}")
+    return points
+
+
 def _markups(file: Path, kinds: Collection[str]) -> list[Point]:
     """Slicer writes LPS unless it says otherwise, and numbers its labels, as in ``aorta-1``."""
     try:

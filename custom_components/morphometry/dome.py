@@ -1,19 +1,23 @@
-"""The indices of an aneurysm's dome (Ma, Harbaugh and Raghavan 2004; Raghavan, Ma and Harbaugh 2005)."""
+"""The sizes and shape indices of an aneurysm's dome. docs/measurements.md cites each."""
 
 from typing import Any
 
 import numpy as np
 from trimesh import Trimesh
-from trimesh.intersections import slice_faces_plane
+from trimesh.intersections import mesh_multiplane, slice_faces_plane
 
 from .grid import unit
 from .neck import Neck
 from .result import Unmeasurable
-from .surface import area_vectors, convex_hull, enclosed_volume
+from .surface import area_vectors, convex_hull, enclosed_volume, longest_chord
 
+WIDTH_LEVELS = 20
 DOME_KEYS = (
     "neck_diameter_mm",
+    "neck_max_mm",
     "height_mm",
+    "width_mm",
+    "dome_to_neck",
     "aspect_ratio",
     "bottleneck_factor",
     "size_ratio",
@@ -41,11 +45,17 @@ def measure_dome(surface: Trimesh, neck: Neck) -> dict[str, Any]:
     facets = hull.points[hull.simplices]
     hull_cap = (hull.equations[:, :3] @ neck.normal < -0.95) & ((facets @ neck.normal).max(axis=1) < height / 10)
     reach, parent = np.linalg.norm(points, axis=1).max(), neck.parent_diameter
+    width = _width(surface, neck, height)
+    hollow = min(max((surface.triangles_center[cap] - neck.centre) @ neck.normal, default=0), height / 2)
     return {
+        "undulation_index": _undulation(_above(vertices - hollow * neck.normal, surface.faces, neck.normal)),
         "neck_diameter_mm": neck.diameter,
+        "neck_max_mm": neck.longest_chord,
         "height_mm": height,
+        "width_mm": width,
+        "dome_to_neck": width / neck.longest_chord,
         "aspect_ratio": height / neck.diameter,
-        "bottleneck_factor": _widest_section(solid, neck.normal) / neck.diameter,
+        "bottleneck_factor": max(_widest_section(solid, neck.normal) / neck.diameter, 1.0),
         "size_ratio": parent if isinstance(parent, Unmeasurable) else reach / parent,
         "nonsphericity_index": _departure_from_hemisphere(volume, wall),
         "ellipticity_index": _departure_from_hemisphere(hull.volume, facets[~hull_cap]),
@@ -60,6 +70,18 @@ def _above(vertices: np.ndarray, faces: np.ndarray, normal: np.ndarray) -> np.nd
     """The triangles (N, 3, 3), cut at the plane through the origin, on the side of ``normal``."""
     vertices, faces = slice_faces_plane(vertices, faces, normal, np.zeros(3))[:2]
     return vertices[faces]
+
+
+def _undulation(dome: np.ndarray) -> float:
+    """Of the triangles above the hollow that the artery leaves, which is no lobule."""
+    return max(0.0, 1 - enclosed_volume(dome, np.zeros(3)) / convex_hull(np.unique(dome.reshape(-1, 3), axis=0)).volume)
+
+
+def _width(surface: Trimesh, neck: Neck, height: float) -> float:
+    """The longest chord parallel to the neck, which is itself one."""
+    cuts = mesh_multiplane(surface, neck.centre, neck.normal, np.linspace(0, height, WIDTH_LEVELS, endpoint=False))[0]
+    chords = [np.linalg.norm(np.subtract(*longest_chord(segments[:, 0]))) for segments in cuts if len(segments)]
+    return float(np.max([neck.longest_chord, *chords]))
 
 
 def _widest_section(triangles: np.ndarray, normal: np.ndarray) -> float:

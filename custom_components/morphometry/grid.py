@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from ..io.volume import Volume
-from ..voxels import crop
+from ..voxels import Box, crop
 
 
 def every(volume: Volume, steps: np.ndarray) -> Volume:
@@ -36,6 +36,13 @@ def world_bounds(volume: Volume) -> np.ndarray:
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 
+def box_around(volume: Volume, points: np.ndarray, margin_mm: float) -> Box:
+    """The voxels within the margin of the box around RAS ``points``."""
+    index, margin = to_index(volume, points), margin_mm / volume.spacing
+    low, high = np.maximum(index.min(axis=0) - margin, 0), np.maximum(index.max(axis=0) + margin + 1, 1)
+    return tuple(map(slice, low.astype(int), np.ceil(high).astype(int)))
+
+
 def resample(volume: Volume, bounds: np.ndarray, step_mm: float, *, order: int = 1, outside: float = 0.0) -> Volume:
     """Interpolate on an isotropic grid along the RAS axes that covers ``bounds`` (2, 3)."""
     affine = from_matvec(np.eye(3) * step_mm, bounds[0])
@@ -45,6 +52,21 @@ def resample(volume: Volume, bounds: np.ndarray, step_mm: float, *, order: int =
         volume.array, mapping, output_shape=shape, output=np.float32, order=order, mode="grid-constant", cval=outside
     )
     return Volume(array, affine)
+
+
+def cell_graph(mask: np.ndarray, slowness: np.ndarray) -> sparse.csr_matrix:
+    """The cells of ``mask`` in ``argwhere``'s order, each joined to its 26 neighbours at length times ``slowness``."""
+    cells = np.argwhere(mask) + 1
+    numbers = np.full(np.add(mask.shape, 2), -1, np.int32)
+    numbers[tuple(cells.T)] = np.arange(len(cells))
+    edges = []
+    for offset in list(product((-1, 0, 1), repeat=3))[:13]:
+        neighbours = numbers[tuple((cells + offset).T)]
+        starts = np.flatnonzero(neighbours >= 0)
+        ends = neighbours[starts]
+        edges.append((np.linalg.norm(offset) * (slowness[starts] + slowness[ends]) / 2, starts, ends))
+    costs, starts, ends = map(np.concatenate, zip(*edges, strict=True))
+    return sparse.csr_matrix((costs, (starts, ends)), shape=(len(cells),) * 2)
 
 
 def plane_axes(normal: np.ndarray) -> np.ndarray:

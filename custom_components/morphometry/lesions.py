@@ -12,9 +12,10 @@ from ..errors import Notice
 from ..io.volume import Volume
 from ..voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
 from .dome import DOME_KEYS, measure_dome
+from .flow import lesion_flow_surface
 from .grid import to_index
 from .neck import find_neck
-from .result import Morphometry, Unmeasurable, entry, missing
+from .result import Morphometry, Unmeasurable, entry, missing, no_flow_surface
 from .surface import (
     MIN_VOXELS,
     TOO_SMALL,
@@ -34,17 +35,20 @@ FEW_VOXELS_ACROSS = 3  # below it, an error of one voxel is half the size or mor
 MAX_NAMED = 8
 
 
-def measure_lesions(mask: np.ndarray, affine: np.ndarray, *, image: np.ndarray | None = None) -> Morphometry:
+def measure_lesions(
+    mask: np.ndarray, affine: np.ndarray, *, image: np.ndarray | None = None, flow_surface: bool = False
+) -> Morphometry:
     """Measure each 26-connected lesion of ``mask``, largest first. ``affine`` maps an index to RAS millimetres.
 
-    ``image`` is the scan in HU on the same grid; without it, whatever needs the neck is None.
+    ``image`` is the scan in HU on the same grid; without it, whatever needs the neck is None. With
+    ``flow_surface``, each lesion that has a neck also gets an open surface with its arteries.
     docs/measurements.md defines the keys.
     """
     if image is not None and image.shape != mask.shape:
         raise ValueError(f"The image must have the mask's shape {mask.shape}, but it has {image.shape}.")
     labels = to_ras_order(Volume(mask, affine))
     scan = None if image is None else to_ras_order(Volume(image, affine))
-    lesions, surfaces = [], {}
+    lesions, surfaces, flow, warnings = [], {}, {}, []
     for number, lesion in enumerate(sorted(_components(labels), key=lambda part: -part.array.sum()), start=1):
         measures = {"number": number, **_extent(lesion, labels)}
         try:
@@ -54,8 +58,13 @@ def measure_lesions(mask: np.ndarray, affine: np.ndarray, *, image: np.ndarray |
         else:
             surface = surfaces[f"lesion_{number}"] = level_surface(field)
             measures.update({**_shape(surface), **_dome(field, surface, scan, number)})
+            try:
+                if flow_surface:
+                    flow[f"lesion_{number}"] = _flow_surface(field, surface, scan, measures["neck_diameter_mm"])
+            except Unmeasurable as reason:
+                warnings.append(no_flow_surface(f"lesion {number}", reason))
         lesions.append(entry(measures))
-    return Morphometry({"lesions": lesions}, _warnings(lesions), surfaces)
+    return Morphometry({"lesions": lesions}, _warnings(lesions) + warnings[:MAX_NAMED], surfaces, flow_surfaces=flow)
 
 
 def _components(labels: Volume) -> Iterator[Volume]:
@@ -112,6 +121,12 @@ def _dome(field: Volume, surface: Trimesh, scan: Volume | None, number: int) -> 
         return measure_dome(surface, find_neck(field, surface, scan))
     except Unmeasurable as reason:
         return missing(DOME_KEYS, reason)
+
+
+def _flow_surface(field: Volume, surface: Trimesh, scan: Volume | None, neck: float | Unmeasurable) -> Trimesh:
+    if scan is None or isinstance(neck, Unmeasurable):
+        raise Unmeasurable(str(neck))
+    return lesion_flow_surface(field, surface, scan)
 
 
 def _warnings(lesions: list[dict[str, Any]]) -> list[Notice]:

@@ -1,17 +1,20 @@
 """The neck of an intracranial aneurysm: where its label touches the artery that the scan shows."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 from trimesh import Trimesh
 
 from ..io.volume import Volume
 from ..voxels import ALL_NEIGHBOURS
-from .grid import resample, sample, unit
+from .grid import plane_axes, resample, sample, unit
 from .result import Unmeasurable
-from .surface import LEVEL, area_vectors
+from .surface import LEVEL, area_vectors, longest_chord
 
 SURROUNDINGS_MM = 8.0
 FINEST_STEP_MM = 0.3
@@ -22,9 +25,13 @@ MIN_ENHANCEMENT_HU = 60.0  # over the tissue around: clotted or unenhanced blood
 BONE_OVER_BLOOD = 1.6  # of the lesion's enhancement: blood is no brighter than this, even beside a small lesion
 MIN_BONE_HU = 600.0
 MIN_ARTERY_RADIUS_MM = 0.6  # thinner brightness is the lesion's own rim, left outside a tight label
-# The least share of the lesion's enhancement that is blood, and the widest crease that is cleared, in mm. The second
-# search is for a thin parent, which blur dims and a large vessel nearby would hide.
+# The least share of the lesion's enhancement that is blood, and the radius that blood needs beside a large vessel to be
+# an artery, in mm. The second search is for a thin parent, which blur dims and such a vessel would hide.
 SEARCHES = ((0.5, 1.2), (0.4, 0.0))
+CREASE_MM = 0.9  # blood this near the artery is part of the neck, however thin it lies
+UNDIMMED = 0.65  # of the enhancement just inside the label
+TIGHT_SHARE = 0.6  # of the surface, with blood just outside
+BESIDE_BLOOD = 0.25  # of a voxel: at the neck's rim, the rest of it is brain
 MIN_ARTERY_REACH_MM = 4.0  # an artery leads away from the lesion
 MAX_CONTACT_SHARE = 0.6  # of the surface: a hemisphere's is a third
 MIN_FLATNESS = 0.35  # projected over true area: a hemispherical patch has 0.5, a ring around the lesion 0
@@ -40,6 +47,7 @@ class Neck:
     centre: np.ndarray
     normal: np.ndarray
     diameter: float
+    longest_chord: float
     parent_diameter: float | Unmeasurable
     ambiguous: bool
 
@@ -54,11 +62,14 @@ def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
     vectors = area_vectors(surface.triangles)
     areas = np.linalg.norm(vectors, axis=1)
     just_outside = surface.triangles_center + unit(vectors) * step
-    for share, crease_mm in SEARCHES:
+    for share, radius_mm in SEARCHES:
         blood = enhanced_blood(hu.array, lesion, step, voxel_mm, share) & ~lesion
         depth = ndimage.distance_transform_edt(blood, step)
-        artery = _artery(depth, from_lesion, step, voxel_mm, crease_mm)
-        touching = sample(Volume(artery, hu.affine), just_outside) > 0.6
+        artery = _artery(depth, from_lesion, step, voxel_mm, radius_mm)
+        with_crease = ndimage.binary_dilation(artery, ALL_NEIGHBOURS, max(1, round(CREASE_MM / step)), blood)
+        if np.average(sample(Volume(blood, hu.affine), just_outside) > LEVEL, weights=areas) > TIGHT_SHARE:
+            with_crease = artery  # the label is tight, and its bright rim would all pass for a crease
+        touching = sample(Volume(with_crease, hu.affine), just_outside) > LEVEL
         if areas[touching].sum() >= voxel_mm**2:
             break
     else:
@@ -68,9 +79,14 @@ def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
     projected = -vectors[faces].sum(axis=0) @ normal
     if areas[faces].sum() > MAX_CONTACT_SHARE * areas.sum() or projected < MIN_FLATNESS * areas[faces].sum():
         raise Unmeasurable("Bright tissue surrounds the lesion, so it has no distinct neck.")
-    diameter = 2 * float(np.sqrt(projected / np.pi))
+    places, facing = _voxel_faces(field, scan, Volume(with_crease, hu.affine), surface.triangles_center[faces])
+    diameter = 2 * float(np.sqrt(max(-facing.sum(axis=0) @ normal, voxel_mm**2) / np.pi))
+    ends = longest_chord(np.vstack([places, centre]) @ plane_axes(normal).T)
+    longest = max(
+        float(np.linalg.norm(ends[1] - ends[0])) + voxel_mm / 2, diameter
+    )  # the faces reach beyond their centres
     parent = _parent_diameter(Volume(depth * artery, hu.affine), from_lesion, centre, diameter)
-    return Neck(faces, centre, normal, diameter, parent, ambiguous)
+    return Neck(faces, centre, normal, diameter, longest, parent, ambiguous)
 
 
 def enhanced_blood(hu: np.ndarray, lesion: np.ndarray, step_mm: float, voxel_mm: float, share: float) -> np.ndarray:
@@ -88,17 +104,31 @@ def enhanced_blood(hu: np.ndarray, lesion: np.ndarray, step_mm: float, voxel_mm:
     return blood
 
 
-def _artery(depth: np.ndarray, from_lesion: np.ndarray, step: float, voxel_mm: float, crease_mm: float) -> np.ndarray:
+def _artery(depth: np.ndarray, from_lesion: np.ndarray, step: float, voxel_mm: float, radius_mm: float) -> np.ndarray:
     """The blood that is thick enough and leads away from the lesion. ``depth`` is the distance to its edge."""
-    # Blur fills the crease between sac and artery. A ball of half the artery's width cannot enter it.
-    crease = min(0.55 * depth[from_lesion < MIN_ARTERY_REACH_MM].max(initial=0), crease_mm)
-    radius = max(MIN_ARTERY_RADIUS_MM, 0.6 * voxel_mm, step, crease)
+    # A ball of half the artery's width cannot enter the bright rim around a tight label.
+    ball = min(0.55 * depth[from_lesion < MIN_ARTERY_REACH_MM].max(initial=0), radius_mm)
+    radius = max(MIN_ARTERY_RADIUS_MM, 0.6 * voxel_mm, step, ball)
     cores, count = ndimage.label(depth > radius, ALL_NEIGHBOURS)
     leads_away = np.bincount(cores[from_lesion >= MIN_ARTERY_REACH_MM], minlength=count + 1) > 0
     leads_away[0] = False
     if not leads_away.any():
         return np.zeros(depth.shape, bool)
     return (depth > 0) & (ndimage.distance_transform_edt(~leads_away[cores], step) <= radius)
+
+
+def _voxel_faces(field: Volume, scan: Volume, artery: Volume, patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and area vectors of those between label and artery. The smooth surface rounds off the neck's rim."""
+    label, near, places, vectors = field.array > LEVEL, KDTree(patch), [], []
+    for axis, way in product(range(3), (-1, 1)):
+        beside = apply_affine(field.affine, np.argwhere(np.roll(label, way, axis) & ~label))
+        beside = beside[(near.query(beside)[0] < 1.5 * field.spacing.max()) & (sample(artery, beside) > BESIDE_BLOOD)]
+        # Across a neck the blood goes on as bright. Across the wall, or a crease that blur has filled, it dims.
+        here, there = (sample(scan, at) - BRAIN_HU for at in (beside - way * field.affine[:3, axis], beside))
+        beside = beside[there > UNDIMMED * here]
+        places.append(beside - way * field.affine[:3, axis] / 2)
+        vectors.append(np.tile(way * field.voxel_mm3 * np.linalg.inv(field.affine)[axis, :3], (len(beside), 1)))
+    return np.vstack(places), np.vstack(vectors)
 
 
 def _largest_patch(surface: Trimesh, areas: np.ndarray, touching: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -14,15 +14,25 @@ DECIMALS = 3  # a micrometre: far below any voxel, and it keeps the JSON readabl
 
 @dataclass(frozen=True, eq=False)
 class Morphometry:
-    """``values`` is ready for JSON, ``warnings`` say what limits it, and ``surfaces`` are closed and in RAS mm."""
+    """``values`` is plain and ready for JSON, and ``warnings`` say what limits it.
+
+    ``surfaces`` are closed and ``flow_surfaces`` are open. ``centrelines`` has, for a structure, each vessel's rows of
+    x, y, z and radius. All are in RAS millimetres.
+    """
 
     values: dict[str, Any]
     warnings: list[Notice] = field(default_factory=list)
     surfaces: dict[str, Trimesh] = field(default_factory=dict)
+    centrelines: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    flow_surfaces: dict[str, Trimesh] = field(default_factory=dict)
 
 
 class Unmeasurable(Exception):
     """A measure does not exist for this mask. The message is the reason that the user reads."""
+
+
+def no_flow_surface(name: str, reason: Unmeasurable | str) -> Notice:
+    return Notice("no_flow_surface", f"No flow surface was made of {name}. {reason}")
 
 
 def missing(keys: Iterable[str], reason: str | Unmeasurable) -> dict[str, Unmeasurable]:

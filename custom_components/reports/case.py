@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..io.atomic import write_json
+from .centrelines import write_centrelines
 from .pages import write_page
 from .result import CaseResult
 from .stl import write_surfaces
@@ -20,9 +23,12 @@ class Page(NamedTuple):
 
 
 def write_case(folder: Path, result: CaseResult, page: Page | None) -> None:
-    """Write ``measurements.json`` and, with a ``page``, the report and the surfaces."""
+    """Write ``measurements.json`` and, with a ``page``, the report, the closed surfaces and the centrelines."""
+    write_surfaces(folder, {f"{name}_flow": mesh for name, mesh in result.morphometry.flow_surfaces.items()})
     if page:
         write_surfaces(folder, result.morphometry.surfaces)
+        for name, lines in result.morphometry.centrelines.items():
+            write_centrelines(folder / f"{name}_centreline", lines)
         shared = {"result": result, "title": result.title, **result.morphometry.values}
         write_page(folder / REPORT, page.template, **shared, **page.context)
     write_json(folder / MEASUREMENTS, result.as_json())
@@ -30,16 +36,18 @@ def write_case(folder: Path, result: CaseResult, page: Page | None) -> None:
 
 def aorta_page(result: CaseResult) -> Page:
     # Imported here, so that writing only tables does not load matplotlib.
+    from .figures import LANDMARK_NAMES
     from .pictures import aorta_pictures
     from .viewer import viewer_data
 
-    aneurysm = result.morphometry.values["aneurysm"]
-    targets = {}
-    if ends := aneurysm["max_diameter_ends_ras_mm"]:
-        targets["Widest section"] = [(start + end) / 2 for start, end in zip(*ends, strict=True)]
-    if aneurysm["bifurcation_ras_mm"] and not aneurysm["z_range_mm"]:
-        targets["Bifurcation"] = aneurysm["bifurcation_ras_mm"]
-    return Page("aorta.html", {**aorta_pictures(result), "viewer": viewer_data(result, targets)})
+    values, pictures = result.morphometry.values, aorta_pictures(result)
+    parts = {"Widest section": pictures.get("widest")} | {f"Sac {n}": sac for n, sac in enumerate(values["sacs"], 1)}
+    targets = {name: np.mean(part["max_diameter_ends_ras_mm"], 0).tolist() for name, part in parts.items() if part}
+    if not values["aneurysm"]["z_range_mm"]:
+        targets |= {
+            words: mark["ras_mm"] for name, words in LANDMARK_NAMES.items() if (mark := values["landmarks"][name])
+        }
+    return Page("aorta.html", {**pictures, "landmark_names": LANDMARK_NAMES, "viewer": viewer_data(result, targets)})
 
 
 def lesions_page(result: CaseResult) -> Page:

@@ -15,6 +15,7 @@ from .result import FORMAT_VERSION
 from .written import Written
 
 TABLE, INDEX = COHORT_FILES = ("measurements.csv", "index.html")
+EARLIER_RELEASE = "An earlier release measured this case."
 Values = dict[str, Any]
 
 
@@ -61,7 +62,7 @@ def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) 
         return entry
     try:
         values = read_json(folder / MEASUREMENTS)
-        if (values["format_version"], values["bundle"]) == (FORMAT_VERSION, bundle):
+        if values["format_version"] <= FORMAT_VERSION and values["bundle"] == bundle:
             return entry | {"values": values, "rows": layout.rows(values)}
     except UserError as error:
         return entry | {"status": "failed", "error": str(error)}
@@ -74,6 +75,14 @@ def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) 
 def _shared_cells(entry: dict[str, Any]) -> dict[str, Any]:
     values = entry["values"] or {}
     return {**entry, "finding": values.get("finding"), "warnings": " | ".join(values.get("warnings", []))}
+
+
+def completed(parent: Values, name: str, keys: Sequence[str]) -> Values:
+    """An entry with all these keys. It may be null as a whole, or be of a release that measured fewer."""
+    part = parent.get(name) or {"reasons": {}}
+    reason = parent.get("reasons", {}).get(name, EARLIER_RELEASE)
+    absent = [key for key in keys if key not in part]
+    return part | dict.fromkeys(absent) | {"reasons": part["reasons"] | dict.fromkeys(absent, reason)}
 
 
 def part_cells(values: Values, keys: Mapping[str, Sequence[str]]) -> Values:

@@ -11,6 +11,8 @@ LABEL_COLOURS = dict(
     enumerate(("#f2603d", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#e69f00", "#0072b2", "#999999"), 1)
 )
 CHORD_COLOUR = "#ffe14d"
+LANDMARK_COLOUR = "#5ce1c0"
+LANDMARK_NAMES = {"diaphragm": "Diaphragm", "lowest_renal": "Lowest renal", "bifurcation": "Bifurcation"}
 INK = "#1c2733"
 HALO = [withStroke(linewidth=2.2, foreground="black")]
 

@@ -11,7 +11,9 @@ from .figures import CHORD_COLOUR, data_uri
 from .profile import draw_profile
 from .result import CaseResult
 from .slices import STANDARD_PLANES, Plane, draw_length, draw_plane
+from .straightened import draw_straightened, draw_strip
 
+MAX_SACS = 6
 MIN_AORTA_VIEW_MM = 90.0
 MIN_LESION_VIEW_MM = 24.0
 LESION_CONTEXT_MM = 70.0  # enough of the head to tell where the lesion is
@@ -19,15 +21,13 @@ NECK_COLOUR = "#5ce1c0"
 
 
 def aorta_pictures(result: CaseResult) -> dict[str, Any]:
-    aneurysm = result.morphometry.values["aneurysm"]
+    values = result.morphometry.values
+    aneurysm = values["aneurysm"]
     if aneurysm["max_diameter_mm"] is None:
-        return {"planes": overview(result), "section": None, "profile": None}
-    chord = np.array(aneurysm["max_diameter_ends_ras_mm"])
-    centre, width = chord.mean(axis=0), max(MIN_AORTA_VIEW_MM, 1.8 * aneurysm["max_diameter_mm"])
-    plane = Plane.facing(np.array(aneurysm["max_diameter_normal_ras"]), centre, width)
-    section = draw_plane(result, plane)
-    draw_length(section, plane, chord, f"{aneurysm['max_diameter_mm']:.1f} mm")
-
+        return {"planes": overview(result), "section": None}
+    widest = values["sac"] if values["sac"]["max_diameter_mm"] else values["segments"]["abdominal"] or aneurysm
+    centre, normal = np.mean(widest["max_diameter_ends_ras_mm"], axis=0), np.array(widest["max_diameter_normal_ras"])
+    width = _view_width(widest)
     centreline = np.array(aneurysm["profile"]["centreline_ras_mm"])
     middle = (centreline.min(axis=0) + centreline.max(axis=0)) / 2
     whole = max(np.ptp(centreline, axis=0).max() + 50, width)
@@ -36,9 +36,25 @@ def aorta_pictures(result: CaseResult) -> dict[str, Any]:
         right, up = STANDARD_PLANES[name]
         plane = Plane(centre + ((middle - centre) @ up) * up, right, up, whole)
         planes[name] = draw_plane(result, plane)
-        _draw_trunk(planes[name], plane, centreline, centre, np.array(aneurysm["max_diameter_normal_ras"]), width / 3)
-    profile = draw_profile(result.morphometry.values)
-    return {"planes": _encoded(planes), "section": data_uri(section), "profile": data_uri(profile)}
+        _draw_trunk(planes[name], plane, centreline, centre, normal, width / 3)
+    section = _widest_section(result, widest)
+    sacs = [section if sac == widest else _widest_section(result, sac) for sac in values["sacs"][:MAX_SACS]]
+    figures = {"profile": draw_profile(values)}
+    if len(centreline) > 2:
+        figures |= {"straightened": draw_straightened(result), "strip": draw_strip(result)}
+    return {"planes": _encoded(planes), "widest": widest, "section": section, "sac_sections": sacs, **_encoded(figures)}
+
+
+def _view_width(part: dict[str, Any]) -> float:
+    return max(MIN_AORTA_VIEW_MM, 1.8 * part["max_diameter_mm"])
+
+
+def _widest_section(result: CaseResult, part: dict[str, Any]) -> str:
+    chord = np.array(part["max_diameter_ends_ras_mm"])
+    plane = Plane.facing(np.array(part["max_diameter_normal_ras"]), chord.mean(axis=0), _view_width(part))
+    figure = draw_plane(result, plane)
+    draw_length(figure, plane, chord, f"{part['max_diameter_mm']:.1f} mm")
+    return data_uri(figure)
 
 
 def lesion_pictures(result: CaseResult, lesion: dict[str, Any]) -> dict[str, dict[str, str]]:

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from .figures import INK, LABEL_COLOURS
+from .figures import INK, LABEL_COLOURS, LANDMARK_NAMES
 
 OUTER_COLOUR = "#1673ad"  # the thrombus's blue, dark enough for white paper
 
 
 def draw_profile(values: dict[str, Any]) -> Figure:
     """``values`` are those of an aorta whose trunk was measured."""
-    aneurysm, lumen, sac = values["aneurysm"], values["lumen"], values["sac"]
+    aneurysm, lumen = values["aneurysm"], values["lumen"]
     profile = aneurysm["profile"]
     positions = np.array(profile["position_mm"])
     figure = Figure(figsize=(6.1, 3), dpi=160)
@@ -25,8 +25,12 @@ def draw_profile(values: dict[str, Any]) -> Figure:
         nearest = KDTree(profile["centreline_ras_mm"]).query(lumen["profile"]["centreline_ras_mm"])[1]
         diameters = np.array(lumen["profile"]["diameter_mm"], float)
         axes.plot(positions[nearest], diameters, color=LABEL_COLOURS[1], label="Lumen")
-    if sac["limits_mm"]:
-        axes.axvspan(*sac["limits_mm"], color="#e8eef4", zorder=0, label="Sac (30 mm or more)")
+    for number, sac in enumerate(sac for sac in values["sacs"] if "iliac" not in sac["segment"]):
+        axes.axvspan(*sac["limits_mm"], color="#e8eef4", zorder=0, label=None if number else "Sac")
+    for name, words in LANDMARK_NAMES.items():
+        if (mark := values["landmarks"][name]) and positions[0] < mark["position_mm"] < positions[-1] - 1:
+            axes.axvline(mark["position_mm"], color=INK, lw=0.6, ls=":" if mark["source"] == "estimated" else "-")
+            axes.annotate(words, (mark["position_mm"], 0), (2, 3), textcoords="offset points", size=7, color=INK)
     peak = (aneurysm["max_diameter_position_mm"], aneurysm["max_diameter_mm"])
     axes.plot(*peak, "o", color=INK, markersize=4, clip_on=False)
     side = ("left", "center", "right")[np.digitize(peak[0], np.quantile(positions, [0.08, 0.92]))]

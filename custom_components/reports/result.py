@@ -7,7 +7,7 @@ from ..errors import Notice
 from ..io.volume import Volume
 from ..morphometry import Morphometry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks some keys, and is otherwise read as it is
 
 
 @dataclass(frozen=True, eq=False)

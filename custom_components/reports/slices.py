@@ -93,7 +93,12 @@ def _pixels(result: CaseResult, plane: Plane) -> np.ndarray:
     """RGB rows from the bottom up."""
     offsets = ((np.arange(PIXELS) + 0.5) / PIXELS - 0.5) * plane.width_mm
     points = plane.centre + offsets[:, None, None] * plane.up + offsets[None, :, None] * plane.right
-    hu = sample(result.scan, points, outside=AIR_HU) if result.scan else np.full((PIXELS, PIXELS), AIR_HU)
+    return tinted(result, points)
+
+
+def tinted(result: CaseResult, points: np.ndarray) -> np.ndarray:
+    """The scan at RAS points (rows, columns, 3) as RGB, with the labels' colours over it."""
+    hu = sample(result.scan, points, outside=AIR_HU) if result.scan else np.full(points.shape[:2], AIR_HU)
     pixels = np.repeat(np.interp(hu, WINDOW_HU, (0, 1))[..., None], 3, axis=2)
     labels = sample(result.mask, points, order=0)
     opacity = 0.16 if result.scan else 0.45

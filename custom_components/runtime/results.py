@@ -34,7 +34,7 @@ class Results:
     def __init__(self, output_dir: Path | str | None, task: Task, *, overwrite: bool = False) -> None:
         self.path = required_path(output_dir, "output_dir", "a folder for the results")
         self.task, self.overwrite = task, overwrite
-        self.measure_files = (MEASUREMENTS, REPORT, *(f"{name}.stl" for name in task.surface_names))
+        self.measure_files = (MEASUREMENTS, REPORT, *task.geometry_files)
         self.inference_files = (RESULT_MASK, RESULT_SCAN, DICOM_SEG, *self.measure_files)
 
     @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.plausibility import ENHANCED_BLOOD_HU
+from ..io.hounsfield import ENHANCED_BLOOD_HU
 from .canvas import Canvas, Shape, spline
 from .draws import FULL_TURN
 from .scanner import BLOOD_HU

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from ..transforms.plausibility import ENHANCED_BLOOD_HU
+from ..io.hounsfield import ENHANCED_BLOOD_HU
 from . import torso_tables as table
 from .aorta import Aorta, Spine
 from .canvas import Canvas, Shape, spline

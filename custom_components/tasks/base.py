@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import Fault, Notice, UserError
 from ..io import Volume
+from ..io.points import Point
 from ..morphometry import Morphometry
 from ..reports import CaseResult
 from ..reports.case import Page
@@ -24,11 +25,12 @@ class Task(ABC):
     title: str
     labels: dict[int, str]
     layout: Layout
-    surface_names: Sequence[str]  # patterns, as a rerun deletes what matches
+    geometry_files: Sequence[str]  # patterns, as a rerun deletes what matches
     point_kinds: Sequence[str] = ()
     repeats_end_slices = False
     counts_lesions = False
     check_anatomy = False
+    flow_surface = False
 
     @property
     def label_count(self) -> int:
@@ -42,7 +44,7 @@ class Task(ABC):
     @property
     def measure_settings(self) -> dict[str, Any]:
         """What changes the measures of a given mask."""
-        return {}
+        return {"flow_surface": True} if self.flow_surface else {}
 
     def region(self, scan: Volume) -> Volume:
         """The part of a scan in RAS order that a network needs to see."""
@@ -60,7 +62,7 @@ class Task(ABC):
         return mask, []
 
     @abstractmethod
-    def measure(self, mask: Volume, scan: Volume | None = None) -> Morphometry: ...
+    def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry: ...
 
     @abstractmethod
     def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:
@@ -88,12 +90,13 @@ class Task(ABC):
         *,
         model: dict[str, str] | None = None,
         warnings: Sequence[Notice] = (),
+        points: Sequence[Point] = (),
     ) -> CaseResult:
         misplaced = any(warning.code == WRONG_BODY_PART for warning in warnings)
         given = [*(() if scan is None or misplaced else self.scan_warnings(mask, scan)), *warnings]
         given = list({warning.code: warning for warning in given}.values())
         codes = {warning.code for warning in given}
-        morphometry = self.qualified(self.measure(mask, scan), codes)
+        morphometry = self.qualified(self.measure(mask, scan, points), codes)
         finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
         return CaseResult(
             name=name,

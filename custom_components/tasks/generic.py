@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..io import Volume
+from ..io.points import Point
 from ..metrics.cases import measure_rows
 from ..morphometry import Morphometry, measure_regions
 from ..morphometry.regions import KEYS
@@ -27,7 +28,7 @@ class GenericTask(Task):
             raise UserError(
                 f"labels must list 1 to {len(LABEL_COLOURS)} different names, but is {labels!r}.", Fault.SETTING
             )
-        self.name, self.title, self.surface_names = name, title or name, list(labels)
+        self.name, self.title, self.geometry_files = name, title or name, [f"{label}.stl" for label in labels]
         self.labels = dict(enumerate(labels, start=1))
         keys = dict.fromkeys(labels, KEYS)
         self.layout = Layout(
@@ -37,7 +38,7 @@ class GenericTask(Task):
             headlines=lambda values: [Headline(values["labels"][label], "volume_mm3", "mm³") for label in labels],
         )
 
-    def measure(self, mask: Volume, scan: Volume | None = None) -> Morphometry:
+    def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
         return measure_regions(mask.array, mask.affine, self.labels)
 
     def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:

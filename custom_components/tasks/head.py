@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from ..errors import Notice
 from ..io import Volume
+from ..io.points import Point
 from ..metrics.cases import score_lesions
 from ..morphometry import Morphometry, measure_lesions
 from ..reports import CaseResult
@@ -24,7 +25,7 @@ from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, empti
 KEYS = (
     *("max_diameter_mm", "volume_mm3", "surface_mm2", "neck_diameter_mm", "height_mm", "parent_diameter_mm"),
     *("aspect_ratio", "bottleneck_factor", "size_ratio", "undulation_index", "nonsphericity_index"),
-    *("ellipticity_index", "cut_off", "few_voxels", "neck_ambiguous"),
+    *("ellipticity_index", "cut_off", "few_voxels", "neck_ambiguous", "neck_max_mm", "width_mm", "dome_to_neck"),
 )
 HEADLINES = {
     "Largest lesion": ("max_diameter_mm", "mm"),
@@ -56,18 +57,22 @@ def _headlines(values: dict[str, Any]) -> list[Headline]:
 
 
 class HeadTask(Task):
-    """With ``check_anatomy``, a scan of another part of the body gets no lesions."""
+    """
+    Args:
+        check_anatomy: a scan of another part of the body gets no lesions.
+        flow_surface: also make each lesion's open surface, with its arteries.
+    """
 
     name = "uia_mtmu"
     title = "Intracranial aneurysms"
     layout = Layout(("lesion_count", "lesion", *KEYS, *POSITION_COLUMNS), _rows, tuple(HEADLINES), _headlines)
     # Digits alone, as lesion_1_smoothed.stl is the user's.
-    surface_names = tuple(f"lesion_{'[0-9]' * digits}" for digits in range(1, 7))
+    geometry_files = tuple(f"lesion_{'[0-9]' * digits}{end}.stl" for digits in range(1, 7) for end in ("", "_flow"))
     counts_lesions = True
 
-    def __init__(self, check_anatomy: bool = True) -> None:
+    def __init__(self, check_anatomy: bool = True, flow_surface: bool = False) -> None:
         self.labels = {1: "aneurysm"}
-        self.check_anatomy = check_anatomy
+        self.check_anatomy, self.flow_surface = check_anatomy, flow_surface
 
     def region(self, scan: Volume) -> Volume:
         return without_neck_and_chest(scan)
@@ -85,8 +90,9 @@ class HeadTask(Task):
     def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
         return [] if has_cerebral_contrast(scan) else [PLAIN_SCAN]
 
-    def measure(self, mask: Volume, scan: Volume | None = None) -> Morphometry:
-        return measure_lesions(mask.array, mask.affine, image=None if scan is None else scan.array)
+    def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
+        image = None if scan is None else scan.array
+        return measure_lesions(mask.array, mask.affine, image=image, flow_surface=self.flow_surface)
 
     def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:
         if NO_CONTRAST in codes:

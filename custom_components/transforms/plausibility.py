@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
+from ..io.hounsfield import ENHANCED_BLOOD_HU
 from ..io.volume import Volume
 from ..voxels import bounding_box, crop, to_ras_order
 
-ENHANCED_BLOOD_HU = 70  # plain blood stays under 60; below this, nobody can tell lumen from thrombus
 ENHANCED_SHARE = 0.1  # of the slices: an occlusion may leave no more of them open
 SHORTEST_MM, SHORTEST_SHARE = 100, 0.6  # of the scan, if that is less
 NARROW_MM = 45  # somewhere an aorta is no wider than this, unless the scan shows only its sac

@@ -78,7 +78,7 @@ class RestoreMaskd(Transform):
 
     def __call__(self, data: Data) -> Data:
         probabilities = foreground_probabilities(data["pred"], self.labels)
-        found = classify(probabilities, _affine_of(data), self.cleanup, self.min_confidence, data.get("points", ()))
+        found = classify(probabilities, _affine_of(data), self.cleanup, self.min_confidence, _choosing(data))
         warnings = list(data.get("warnings", ()))
         if found.removed_mm3 / 1000 > SAC_SIZED_ML:
             warnings.append(Notice("cleanup_removed", REMOVED.format(found.removed_mm3 / 1000)))
@@ -92,7 +92,7 @@ class ReviewMaskd(Transform):
         self.review = review
 
     def __call__(self, data: Data) -> Data:
-        mask, warnings = self.review(mask_of(data), data["scan"], pointed=bool(data.get("points")))
+        mask, warnings = self.review(mask_of(data), data["scan"], pointed=bool(_choosing(data)))
         return data | {"pred": as_pred(mask), "warnings": [*warnings, *data.get("warnings", ())]}
 
 
@@ -110,7 +110,8 @@ class MeasureMaskd(Transform):
     def __call__(self, data: Data) -> Data:
         model, warnings = self.origin()
         warnings = [*warnings, *data.get("warnings", ())]
-        result = self.describe(data["source"].name, mask_of(data), data["scan"], model=model, warnings=warnings)
+        mask, points = mask_of(data), data.get("points", ())
+        result = self.describe(data["source"].name, mask, data["scan"], model=model, warnings=warnings, points=points)
         return data | {"case_result": result, "result": result.as_json()}
 
 
@@ -141,6 +142,11 @@ def mask_of(data: Data) -> Volume:
     if classes.shape == scan.array.shape and np.allclose(affine, scan.affine, atol=1e-4):
         return Volume(classes, scan.affine)
     return resample_label(Volume(classes, affine), Grid.of(scan))
+
+
+def _choosing(data: Data) -> list[Any]:
+    """The points that choose a piece of the mask. The others place landmarks."""
+    return [point for point in data.get("points", ()) if point.kind == "aorta"]
 
 
 def _affine_of(data: Data) -> np.ndarray:

@@ -118,7 +118,7 @@ def _score(
     record: dict[str, Any] = {"labels": score_labels(task.labels, predicted, true), "measures": [], "pictured": False}
     record |= task.lesion_scores(predicted, true, scan, measures=inference.measures)
     if inference.measures:
-        ours, theirs = task.measure(predicted), task.measure(true)
+        ours, theirs = task.measure(predicted, scan), task.measure(true, scan)
         record["measures"] += task.agreement(ours, theirs)
         record["pictured"] = inference.report and write_surface_errors(
             folder / SURFACES, ours.surfaces, theirs.surfaces

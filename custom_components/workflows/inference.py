@@ -13,12 +13,11 @@ from ..errors import Fault, UserError
 from ..io import Source, file_digest, write_dicom_seg, write_volume
 from ..io.digests import grid_digest
 from ..io.discovery import RESULT_MASK, RESULT_SCAN
-from ..io.points import Point, read_points
+from ..io.points import Point, points_for
 from ..model import StoredModel
 from ..reports import write_case
 from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
-from ..rules import suggestion
 from ..runtime import Inputs, ranks
 from ..runtime.case_folder import INFERENCE, CaseFolder
 from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
@@ -84,13 +83,7 @@ class Inference(ScanEvents):
             conclude(statuses, results.path)
 
     def points_of(self, sources: Sequence[Source]) -> dict[str, list[Point]]:
-        points = read_points(self.points, self.dataset.task.point_kinds) if self.points else {}
-        cases = [source.name for source in sources]
-        if unknown := sorted(points.keys() - set(cases)):
-            raise UserError(
-                f"{self.points} has points for {unknown[0]!r}, which is no case here. {suggestion(unknown[0], cases)}"
-            )
-        return points
+        return points_for(self.points, self.dataset.task.point_kinds, [source.name for source in sources])
 
     def segment(
         self, sources: Sequence[Source], networks: list[nn.Module], points: dict[str, list[Point]]

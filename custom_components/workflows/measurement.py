@@ -11,8 +11,9 @@ from ..io import Source, Volume, file_digest, find_masks, find_scans, source_of
 from ..io.digests import grid_digest
 from ..io.discovery import RESULT_MASK
 from ..io.layouts import pair_by_name
+from ..io.points import Point, points_for
 from ..reports import write_case
-from ..reports.case import REPORT
+from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
 from ..runtime import Inputs, ranks
 from ..runtime.case_folder import INFERENCE, MEASUREMENT, CaseFolder, origin_of
@@ -21,14 +22,24 @@ from ..runtime.results import Results
 
 
 def measure_cohort(
-    dataset: Inputs, output_dir: Path | str | None, *, image_dir: Path | str | None = None, overwrite: bool = False
+    dataset: Inputs,
+    output_dir: Path | str | None,
+    *,
+    image_dir: Path | str | None = None,
+    points: Path | str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
 ) -> None:
     masks, results = find_masks(dataset.root), Results(output_dir, dataset.task, overwrite=overwrite)
     scans = {}
     if image_dir:
         found = find_scans(Path(image_dir), exclude=[results.path])
         scans = pair_by_name(masks, found, single=dataset.root.is_file() or found[0].path == Path(image_dir))
-    jobs = [_Case(dataset, results, mask, scans.get(mask.name), image_dir).job() for mask in masks]
+    given = points_for(points, dataset.task.point_kinds, [mask.name for mask in masks])
+    jobs = [
+        _Case(dataset, results, mask, scans.get(mask.name), image_dir, given.get(mask.name, []), report).job()
+        for mask in masks
+    ]
     with ranks.process_group(torch.device("cpu")), results.claimed(COHORT_FILES):
         with results.tabulating(MEASUREMENT, dataset.root) as statuses:
             statuses += Cohort(MEASUREMENT, results, results.measure_files).run(jobs)
@@ -44,9 +55,12 @@ class _Case:
     mask: Source
     scan: Source | None
     image_dir: Path | str | None
+    points: list[Point]
+    report: bool
 
     def job(self) -> Job:
-        return Job(self.mask, self._key, self._work, stands=self._inferred, objection=self._objection)
+        needs = [REPORT] * self.report
+        return Job(self.mask, self._key, self._work, needs=needs, stands=self._inferred, objection=self._objection)
 
     def _key(self) -> list[Any]:
         if self.image_dir and not self.scan:
@@ -60,6 +74,7 @@ class _Case:
             scan,
             self.dataset.task.measure_settings,
             origin_of(self.mask).as_json(),
+            [vars(point) for point in self.points],
         ]
 
     def _read_scan(self) -> Volume | None:
@@ -69,17 +84,20 @@ class _Case:
         task, origin = self.dataset.task, origin_of(self.mask)
         scan = self._read_scan()
         mask = self.dataset.mask(self.mask, like=scan)
-        result = task.describe(self.mask.name, mask, scan, model=origin.fact("model"), warnings=origin.warnings)
-        write_case(folder, result, task.page(result))
+        known = {"model": origin.fact("model"), "warnings": origin.warnings, "points": self.points}
+        result = task.describe(self.mask.name, mask, scan, **known)
+        write_case(folder, result, task.page(result) if self.report else None)
         return {"finding": result.finding, "warnings": result.warnings, "grid": grid_digest(mask)}
 
     def _inferred(self, folder: CaseFolder) -> dict[str, Any] | None:
         """Inference measured its own mask with the scan at hand, which is more than can be done here without one."""
         stamp = folder.stamp(INFERENCE)
-        if not stamp or not stamp.key or self.scan or self.dataset.label_map or origin_of(self.mask).stamp != stamp:
+        knows_more = self.scan or self.points or self.dataset.label_map
+        if not stamp or not stamp.key or knows_more or origin_of(self.mask).stamp != stamp:
             return None
         settings = self.dataset.task.measure_settings
-        intact = REPORT in stamp.files and stamp.files == folder.digests(self.results.inference_files)
+        wanted = REPORT if self.report else MEASUREMENTS
+        intact = wanted in stamp.files and stamp.files == folder.digests(self.results.inference_files)
         same = stamp.facts.get("measured_with", settings) == settings and not folder.stamp(MEASUREMENT)
         return {name: stamp.facts[name] for name in ("finding", "warnings")} if intact and same else None
 

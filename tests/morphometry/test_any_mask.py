@@ -26,9 +26,14 @@ def numbers(value):
     return [value]
 
 
+def entries_of(values):
+    segments = [part for name, part in values.get("segments", {}).items() if part and name != "reasons"]
+    return [*(part for part in values.values() if isinstance(part, dict)), *values.get("sacs", ()), *segments]
+
+
 def assert_well_formed(result):
     json.dumps(result.values, allow_nan=False)
-    for part in result.values.get("lesions", result.values.values()):
+    for part in result.values.get("lesions", entries_of(result.values)):
         unmeasured = {key for key, value in part.items() if value is None} - {"z_range_mm"}
         assert unmeasured == set(part["reasons"])
         assert all(value > 0 for key, value in part.items() if key.endswith("diameter_mm") and value is not None)
@@ -85,8 +90,8 @@ def test_any_small_mask_gives_numbers_or_reasons(mask, spacing):
 def test_an_empty_mask():
     empty = np.zeros((8, 8, 8), np.uint8)
     result = measure_aorta(empty, np.eye(4))
-    assert set(result.values) == {"lumen", "aneurysm", "thrombus", "sac"}
-    assert all(part["volume_mm3"] is None for part in result.values.values())
+    assert all(result.values[part]["volume_mm3"] is None for part in ("lumen", "aneurysm", "thrombus", "sac"))
+    assert result.values["sacs"] == [] and result.values["segments"]["abdominal"] is None
     assert_well_formed(result)
     assert measure_lesions(empty, np.eye(4)).values == {"lesions": []}
 

@@ -200,6 +200,13 @@ def test_the_trunk_starts_at_the_top_of_the_arch(descends_to):
     assert aneurysm["length_mm"] == pytest.approx(35 * np.pi / 2 + 90 - descends_to, rel=LENGTH)
 
 
+def test_an_ascending_aorta_beyond_a_narrow_arch_is_no_other_vessel():
+    ascending = rod((0, 35, 85), (0, 35, 10), 17, rounded=True)
+    shape = union(rod((0, -35, -60), (0, -35, 90), 14), half_ring((0, 0, 90), 35, 11.5, (0, 1, 0)), ascending)
+    result = measure(shape, low=(-26, -52, -64), high=(26, 62, 140))
+    assert result.values["aneurysm"]["includes_arch"] and not any("another vessel" in text for text in result.warnings)
+
+
 @pytest.mark.parametrize("top", [125, 118, 100])
 def test_a_scan_that_ends_in_the_arch_never_gives_the_ascending_aorta(top):
     shape = between(thoracic_aorta(-70), -70, top)

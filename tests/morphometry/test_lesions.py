@@ -145,3 +145,20 @@ def test_lesions_are_26_connected_largest_first_and_marked_at_the_edge():
 def test_a_scan_on_another_grid_is_refused():
     with pytest.raises(ValueError, match="shape"):
         measure_lesions(np.ones((3, 3, 3), np.uint8), np.eye(4), image=np.ones((3, 3, 4)))
+
+
+@pytest.mark.parametrize(("radius", "tube_radius", "offset"), [(4, 2.5, 4), (5, 2, 4.5), (6, 3, 7.5)])
+def test_the_hollow_that_the_artery_leaves_is_no_undulation(radius, tube_radius, offset):
+    assert ball_on_tube("fine, oblique", radius, tube_radius, offset)["undulation_index"] < 0.03
+
+
+@on_every_grid
+def test_neck_and_width_of_an_oval_dome_cut_by_a_plane(grid):
+    dome = ellipsoid((0, 0, 3), (6, 4, 5))
+    mask = voxelise(HEAD_GRIDS[grid], (-15, -13, -9), (15, 13, 14), lambda p: dome(p) & (p[:, 2] > 0))
+    scan = angiogram(mask, union(dome, ellipsoid((0, 0, -2), (6, 4, 3.4)), rod((-30, 0, -4), (30, 0, -4), 2.5)))
+    (lesion,) = measure_lesions(mask.array, mask.affine, image=scan).values["lesions"]
+    assert lesion["neck_diameter_mm"] == pytest.approx(2 * 0.8 * np.sqrt(6 * 4), abs=voxel_mm(grid))
+    assert lesion["neck_max_mm"] == pytest.approx(12 * 0.8, abs=1.5 * voxel_mm(grid))
+    assert lesion["width_mm"] == pytest.approx(12, abs=voxel_mm(grid))
+    assert lesion["dome_to_neck"] == pytest.approx(1 / 0.8, abs=0.15)

@@ -51,6 +51,18 @@ def true_trunk(paths):
     return left[: np.flatnonzero(KDTree(right[:, :3]).query(left[:, :3])[0] < PARTED_MM)[-1] + 1]
 
 
+def true_renal_level(paths, trunk):
+    """The lower edge of the lowest branch that heads sideways, 60 mm or more above the bifurcation."""
+    levels = []
+    for path in paths[2:]:
+        distances, nearest = KDTree(trunk[:, :3]).query(path[:, :3])
+        leaves = np.argmax(distances > trunk[nearest, 3] + 1)
+        heading = path[min(leaves + 30, len(path) - 1), :3] - trunk[nearest[leaves], :3]
+        if abs(heading[0]) > abs(heading[1]) and (len(trunk) - nearest[leaves]) * STEP_MM > 60:
+            levels.append(nearest[leaves] * STEP_MM + path[leaves + 10, 3])
+    return max(levels)
+
+
 def true_diameter(trunk, balls):
     """The longest chord in closed form: a plane cuts balls in discs, and the chord joins the far sides of two.
 
@@ -77,8 +89,14 @@ def test_tubes_from_real_centrelines_give_back_length_and_diameter(real_data, tr
     paths = read_paths(real_data / "aaa_centrelines" / f"{tree}.csv")
     mask, balls = tubes_of(paths)
     trunk = true_trunk(paths)
-    aorta = measure_aorta(mask.array, mask.affine).values["aneurysm"]
-    assert aorta["bifurcation_found"] and not aorta["includes_arch"]
+    result = measure_aorta(mask.array, mask.affine)
+    aorta, segments = result.values["aneurysm"], result.values["segments"]
+    assert aorta["bifurcation_found"] and not result.warnings
+    for side, path in zip(("left", "right"), sorted(paths[:2], key=lambda rows: rows[-1, 0]), strict=True):
+        beyond_funnel = path[len(trunk) + round(20 / STEP_MM) :, 3]
+        assert segments[f"{side}_iliac"]["max_diameter_mm"] == pytest.approx(2 * beyond_funnel.max(), abs=1.5)
+    if (renal := result.values["landmarks"]["lowest_renal"])["source"] == "found":
+        assert renal["position_mm"] == pytest.approx(true_renal_level(paths, trunk), abs=5)
     assert aorta["length_mm"] == pytest.approx((len(trunk) - 1) * STEP_MM, rel=0.03)
     assert aorta["max_diameter_mm"] == pytest.approx(true_diameter(trunk, balls), abs=1.5)
 
@@ -100,6 +118,15 @@ def test_every_real_lesion_is_found_and_measured(real_data):
             assert 0 <= lesion["max_diameter_mm"] - between_centres <= mask.spacing.max()
             assert surface.is_watertight
             assert 0.85 < surface.volume / lesion["volume_mm3"] < 1.02  # flat facets cut the corners of the smallest
+
+
+def test_a_real_ascending_aorta_is_no_other_vessel_and_a_last_sliver_is_no_abdomen(real_data):
+    mask, scan = (load(real_data / "aorta_cta" / f"{name}.nii.gz") for name in ("aorta", "ct"))
+    result = measure_aorta((mask.array > 0).astype(np.uint8), mask.affine, image=scan.array)
+    assert result.values["aneurysm"]["includes_arch"] and not any("another vessel" in text for text in result.warnings)
+    assert all(
+        part["max_diameter_mm"] > 20 for name, part in result.values["segments"].items() if part and name != "reasons"
+    )
 
 
 def test_a_real_thoracic_aorta_is_measured_from_the_top_of_its_arch(real_data):

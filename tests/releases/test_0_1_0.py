@@ -23,7 +23,7 @@ def stored(request, tmp_path):
     return tmp_path / request.param
 
 
-def test_model_gives_the_same_masks_and_measures(stored):
+def test_model_gives_the_same_masks_and_keys(stored):
     for name in ("Smith_0", "Smith_1"):
         mask, measures = segment(stored / f"data/imagesTr/{name}.nii.gz", stored / "model")
         expected = voxels(stored / "results" / name / "mask.nii.gz")
@@ -31,7 +31,7 @@ def test_model_gives_the_same_masks_and_measures(stored):
             expected
         )  # processors round differently
         old = read(stored / "results" / name / "measurements.json")
-        assert old.keys() <= measures.keys() and measures["finding"] == old["finding"]
+        assert old.keys() <= measures.keys() and old["model"] == measures["model"]
 
 
 def test_stopped_run_continues_with_its_optimiser(stored):
@@ -61,8 +61,9 @@ def test_results_are_read_protected_and_rerun(stored):
     with pytest.raises(UserError, match=f"holds the results of {bundle}"):
         run(HEAD if bundle == AORTA else AORTA, "measure", **flags)
     run(bundle, "measure", dataset_dir=out, output_dir=stored / "measured")
-    for key in ("model", "finding"):
-        assert read(stored / "measured/Smith_0/measurements.json")[key] == read(out / "Smith_0/measurements.json")[key]
+    assert (
+        read(stored / "measured/Smith_0/measurements.json")["model"] == read(out / "Smith_0/measurements.json")["model"]
+    )
     run(bundle, "evaluate", **flags, ckpt_dir=stored / "model", split="all", report=False)
     compare([old, out], stored / "compared")
     assert all(
@@ -73,6 +74,19 @@ def test_results_are_read_protected_and_rerun(stored):
     assert [row["case"] for row in table(out / "measurements.csv")] == [
         row["case"] for row in table(old / "measurements.csv")
     ]
+
+
+def test_old_rows_stay_whole_beside_a_newly_measured_case(stored):
+    out = stored / "results"
+    before, stored_bytes = table(out / "measurements.csv"), (out / "Smith_0/measurements.json").read_bytes()
+    write_nifti(stored / "new.nii.gz", *toy_scan(stored.name, 3)[1:])
+    run(stored.name, "measure", dataset_dir=stored / "new.nii.gz", output_dir=out, report=False)
+    after = table(out / "measurements.csv")
+    assert len(after) > len(before)
+    for old, row in zip(before, (row for row in after if row["case"] != "new"), strict=True):
+        assert all(reason.partition(": ")[2] in row["reasons"] for reason in old.pop("reasons").split(" | "))
+        assert old.items() <= row.items()
+    assert (out / "Smith_0/measurements.json").read_bytes() == stored_bytes
 
 
 def test_edit_under_an_unfinished_stamp_is_protected(stored):

@@ -85,7 +85,8 @@ def test_the_report_reads_and_prints_without_webgl(page, output, aorta):
     page.goto((output / HOSTILE / "report.html").as_uri())
     assert "needs JavaScript and WebGL" in page.inner_text("#viewer")
     assert f"{aorta.morphometry.values['aneurysm']['max_diameter_mm']:.1f}" in page.inner_text(".tile")
-    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 5
+    drawn = page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)")
+    assert len(drawn) >= 5 and all(drawn)
     page.emulate_media(media="print")
     assert not page.locator("#viewer").is_visible()
     assert page.locator(".warnings").is_visible()

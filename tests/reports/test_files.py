@@ -41,9 +41,9 @@ def cohort(folder, *results, failed=()):
 def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
     write_case(tmp_path, replace(aorta, scan=None, model=None))
     names = {path.name for path in tmp_path.iterdir()}
-    assert names == {"measurements.json", "report.html", "lumen.stl", "thrombus.stl", "aneurysm.stl"}
+    assert names == {"measurements.json", "report.html", *TASKS[aorta.bundle].geometry_files} - {"lumen_flow.stl"}
     content = json.loads((tmp_path / "measurements.json").read_text())
-    head = {"format_version": 1, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
+    head = {"format_version": 2, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
     assert content == {**head, "warnings": aorta.warnings, "warning_codes": ["test"], **aorta.morphometry.values}
     assert "No model was run" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
@@ -89,7 +89,8 @@ def test_an_aorta_row_carries_its_flags_and_reasons(aorta, tmp_path):
     (row,) = cohort(tmp_path, aorta)
     assert float(row["aneurysm_max_diameter_mm"]) == aorta.morphometry.values["aneurysm"]["max_diameter_mm"]
     assert (row["bifurcation_found"], row["aneurysm_max_diameter_above_bifurcation_mm"]) == ("False", "")
-    assert "lumen_max_diameter_above_bifurcation_mm: No iliac bifurcation" in row["reasons"]
+    (columns,) = (part for part in row["reasons"].split(" | ") if ": No iliac bifurcation" in part)
+    assert "lumen_max_diameter_above_bifurcation_mm" in columns
 
 
 @pytest.mark.parametrize("content", ["{", "[]", '{"format_version": 1, "bundle": "uia_mtmu"}'])

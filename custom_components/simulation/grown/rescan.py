@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from ...io.hounsfield import ENHANCED_BLOOD_HU
 from ...io.volume import Volume
-from ...transforms.plausibility import ENHANCED_BLOOD_HU
 from ...transforms.resample import AIR_HU
 from ...voxels import bounding_box
 from ..draws import choose

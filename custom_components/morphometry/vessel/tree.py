@@ -1,7 +1,6 @@
 """The vessel tree of a mask: paths that keep far from its wall."""
 
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
@@ -10,12 +9,12 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
-from ..io.volume import Volume
-from ..voxels import ALL_NEIGHBOURS
-from .curves import evenly_spaced, smooth
-from .grid import resample, sample, world_bounds
-from .result import Unmeasurable
-from .surface import LEVEL
+from ...io.volume import Volume
+from ...voxels import ALL_NEIGHBOURS
+from ..curves import evenly_spaced, smooth
+from ..grid import cell_graph, resample, sample, to_index, world_bounds
+from ..result import Unmeasurable
+from ..surface import LEVEL
 
 STEP_MM = 1.5  # resolves an iliac artery; coarser only where one of the next two limits requires it
 MAX_CELLS = 2_000_000
@@ -27,13 +26,14 @@ MIN_PIECE_SHARE = 0.2  # of the largest piece: the least that may be taken for t
 RUN_OUT_MM = 9.0  # the lowest slice is repeated this far, so that iliac stumps look like tubes
 MIN_RADIUS_MM = 1.5
 MAX_BRANCHES = 24
+BULK_RADIUS_MM = 9.0
 TOO_THIN = "The mask is too small or too thin to have a centreline."
 
 
 class VesselTree:
-    """The main connected piece of a mask, as a graph of cells on an isotropic RAS grid."""
+    """The main connected piece of a mask, or the one nearest ``point``, as a graph of cells on a RAS grid."""
 
-    def __init__(self, field: Volume) -> None:
+    def __init__(self, field: Volume, point: np.ndarray | None = None) -> None:
         extended = _with_run_out(field)
         bounds = world_bounds(extended)
         volume_mm3 = np.count_nonzero(field.array > LEVEL) * field.voxel_mm3
@@ -41,17 +41,14 @@ class VesselTree:
         grid = resample(extended, bounds + np.array([[-self.step], [self.step]]), self.step)
         solid = grid.array > JOINED_LEVEL
         bridges = _bridges(solid, self.step)
-        piece = _main_piece(solid | bridges)
+        piece = _main_piece(solid | bridges, None if point is None else to_index(grid, point))
         self.has_gap = bool((bridges & piece).any())
         self.share = np.count_nonzero(piece & solid) / np.count_nonzero(solid)
         self._piece = Volume(piece, grid.affine)
         self._field = Volume(np.where(bridges, np.float32(1), grid.array), grid.affine)
-        self._cells = np.argwhere(piece)
-        self.points = apply_affine(grid.affine, self._cells)
+        self.points = apply_affine(grid.affine, np.argwhere(piece))
         depths = ndimage.distance_transform_edt(self._field.array > LEVEL)[piece]
-        self.floor = (
-            self.points[:, 2].min() + RUN_OUT_MM + self.step
-        )  # about where the mask ends and the run-out starts
+        self.floor = self.points[:, 2].min() + RUN_OUT_MM + self.step  # about where the run-out starts
         self.depths = np.maximum(depths - 0.25, 0.25) * self.step
         if self.depths.max() < MIN_RADIUS_MM:
             raise Unmeasurable(TOO_THIN)
@@ -94,6 +91,12 @@ class VesselTree:
             paths.append(smooth(evenly_spaced(self.points[path[::-1]], 1.0), 1.5 * self.step))
         return [evenly_spaced(path, 1.0) for path in paths]
 
+    def bulkiest(self, paths: list[np.ndarray]) -> np.ndarray:
+        """The descending path through the most vessel. Capping the radius keeps a side trip into a sac from winning."""
+        drops = np.array([path[0, 2] - path[:, 2].min() for path in paths])
+        descending = [path for path, drop in zip(paths, drops, strict=True) if drop >= 0.6 * drops.max()]
+        return max(descending, key=lambda path: np.sum(np.minimum(self.radius(path[::2]), BULK_RADIUS_MM) ** 2))
+
     @cached_property
     def _search(self) -> KDTree:
         return KDTree(self.points, balanced_tree=False)
@@ -106,18 +109,7 @@ class VesselTree:
     @cached_property
     def _graph(self) -> sparse.csr_matrix:
         """Neighbouring cells, joined at a cost of length over depth squared."""
-        count = len(self._cells)
-        numbers = np.full(self._piece.array.shape, -1, np.int32)
-        numbers[self._piece.array] = np.arange(count)
-        slowness = self.depths**-2.0
-        edges = []
-        for offset in list(product((-1, 0, 1), repeat=3))[:13]:
-            neighbours = numbers[tuple((self._cells + offset).T)]
-            starts = np.flatnonzero(neighbours >= 0)
-            ends = neighbours[starts]
-            edges.append((np.linalg.norm(offset) * (slowness[starts] + slowness[ends]), starts, ends))
-        costs, starts, ends = map(np.concatenate, zip(*edges, strict=True))
-        return sparse.csr_matrix((costs, (starts, ends)), shape=(count, count))
+        return cell_graph(self._piece.array, self.depths**-2.0)
 
 
 def _with_run_out(field: Volume) -> Volume:
@@ -140,11 +132,13 @@ def _bridges(solid: np.ndarray, step_mm: float) -> np.ndarray:
     return bridges & ~solid
 
 
-def _main_piece(solid: np.ndarray) -> np.ndarray:
+def _main_piece(solid: np.ndarray, pointed: np.ndarray | None) -> np.ndarray:
     """The tallest of the large pieces: an ascending aorta or a false heart can hold more than the aorta does."""
     labels, count = ndimage.label(solid, ALL_NEIGHBOURS)
     if not count:
         raise Unmeasurable(TOO_THIN)
+    if pointed is not None:
+        return labels == labels[solid][np.linalg.norm(np.argwhere(solid) - pointed, axis=1).argmin()]
     sizes = np.bincount(labels.ravel())[1:]
     heights = np.array([box[2].stop - box[2].start for box in ndimage.find_objects(labels)])
     return labels == 1 + np.argmax(heights * (sizes >= MIN_PIECE_SHARE * sizes.max()))

@@ -1,15 +1,16 @@
 """The sections along a centreline, each cleared of what its neighbours show not to be its own wall."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..io.volume import Volume
-from .curves import arc_length, tangents
-from .sections import Section, cut, keep_wall, unfold
+from ...io.volume import Volume
+from ..curves import arc_length, tangents
+from .sections import FLARE, Section, cut, keep_wall, unfold
 
-FLARE = 0.8  # the wall flares around a branch for this share of the greatest branch radius
 OTHER_STRETCH = np.cos(np.radians(45))  # the vessel has turned this far before it counts as another stretch
 DIAMETER_NOISE_MM = 0.3
+SPIKE = 1.2
 
 
 def cut_along(field: Volume, points: np.ndarray, radii: np.ndarray, branch_radii: np.ndarray) -> list[Section | None]:
@@ -38,4 +39,11 @@ def cut_along(field: Volume, points: np.ndarray, radii: np.ndarray, branch_radii
         around = [*plain[plain < index][-1:], *plain[plain > index][:1]]
         if section.diameter <= max((found[other].diameter for other in around), default=0) + DIAMETER_NOISE_MM:
             unfolded[index] = section
-    return [unfolded.get(index) for index in range(len(points))]
+    return _without_spikes([unfolded.get(index) for index in range(len(points))])
+
+
+def _without_spikes(sections: list[Section | None]) -> list[Section | None]:
+    """A section or two that are far wider than those on both sides have strayed into a fork or a kink."""
+    diameters = np.array([section.diameter if section else np.inf for section in sections])
+    spikes = diameters > SPIKE * ndimage.grey_opening(diameters, 3, mode="nearest")
+    return [None if spike else section for section, spike in zip(sections, spikes, strict=True)]

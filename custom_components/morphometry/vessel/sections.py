@@ -5,17 +5,19 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.measure import find_contours
 
-from ..io.volume import Volume
-from .grid import plane_axes, sample, unit
-from .surface import LEVEL, longest_chord
+from ...io.volume import Volume
+from ..grid import plane_axes, sample, unit
+from ..surface import LEVEL, longest_chord
 
 PIXEL_MM = 1.0  # the outline is interpolated, so it is much finer than this
 MAX_HALF_WIDTH_MM = 110.0
 BRANCH_RADIUS_MM = 5.5  # anything thinner that sticks out of the section is a side branch
 BRANCH_SHARE = 0.6  # of the section's own inscribed radius, which lowers that limit in a thin vessel
 FUNNEL = 1.4  # how much wider than those limits the root of a branch may be
+FLARE = 0.8  # the wall flares around a branch for this share of the greatest branch radius
 STICKS_OUT_MM = 1.5  # less than this is the roughness of the wall
 MIN_WALL_POINTS = 16
 TIGHT_BEND = 0.25  # the vessel's radius over the bend's, from which its inner wall may fold
@@ -44,6 +46,10 @@ class Section:
     def width(self) -> float:
         """The extent perpendicular to the chord."""
         return float(np.ptp(self.outline @ np.cross(self.normal, unit(self.chord[1] - self.chord[0]))))
+
+    def wall_without_branches(self, flare_mm: float = FLARE * BRANCH_RADIUS_MM) -> np.ndarray:
+        clear = KDTree(self.branches).query(self.outline)[0] > flare_mm
+        return keep_wall(self, clear).outline
 
     @cached_property
     def radius(self) -> float:

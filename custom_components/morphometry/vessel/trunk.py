@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .curves import arc_length, interpolate
+from ..curves import arc_length, interpolate
 from .sections import Section
 
 
@@ -33,6 +33,11 @@ class Trunk:
     @cached_property
     def radii(self) -> np.ndarray:
         return np.array([section.radius if section else np.nan for section in self.sections])
+
+    def with_radii(self) -> np.ndarray:
+        """Rows of x, y, z and radius. Where a section is not whole, its neighbours give the radius."""
+        known = self.whole if self.whole.any() else np.isfinite(self.radii)
+        return np.c_[self.points, np.interp(self.positions, self.positions[known], self.radii[known])]
 
     def point_at(self, positions: np.ndarray) -> np.ndarray:
         """The points at these distances down the centreline."""
