@@ -60,7 +60,7 @@ class Case:
             return False
         below, above = np.array([levels[0], self.mask.array.shape[2] - 1 - levels[-1]]) * self.mask.spacing[2]
         ends = (below <= END_MM or flags["bifurcation_found"]) and (above <= END_MM or flags["includes_arch"])
-        return bool(ends and len(levels) == np.ptp(levels) + 1)
+        return bool(ends and not flags["has_gap"])
 
 
 def report_on(scans: Path, model: Path, out: Path) -> None:
