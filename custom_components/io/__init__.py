@@ -1,13 +1,13 @@
 """Scans, labels and data-set layouts in; masks out."""
 
 from .atomic import atomic_path, read_json, write_bytes, write_json, write_text
-from .cases import LabelledCase, labelled_case
-from .dicom_seg import write_dicom_seg
+from .dicom.seg import write_dicom_seg
 from .digests import content_digest, file_digest
-from .discovery import source_of
-from .label_map import parse_label_map
-from .layouts import find_labelled, find_masks, find_scans
-from .masks import read_mask
+from .labels.label_map import parse_label_map
+from .labels.masks import read_mask
+from .layouts.cases import LabelledCase, labelled_case
+from .layouts.discovery import source_of
+from .layouts.folders import find_labelled, find_masks, find_scans
 from .nifti import write_volume
 from .scans import Scan, read_scan
 from .source import Source

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UserError
 from ..rules import suggestion
 from .atomic import read_json
-from .discovery import existing
+from .layouts.discovery import existing
 from .source import case_name
 from .tables import read_table
 

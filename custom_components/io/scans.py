@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import UserError
-from .dicom_pixels import read_slices
-from .dicom_stack import read_stack
+from .dicom.pixels import read_slices
+from .dicom.stack import read_stack
 from .grids import SliceStream
 from .hounsfield import AIR_HU, needs_offset, to_int16
 from .itk_files import open_itk

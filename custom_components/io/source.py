@@ -14,7 +14,9 @@ NRRD_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr")
 METAIMAGE_SUFFIXES = (".mha", ".mhd")
 VOLUME_SUFFIXES = NIFTI_SUFFIXES + NRRD_SUFFIXES + METAIMAGE_SUFFIXES
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+SURFACE_SUFFIXES, ARCHIVE_SUFFIXES = (".stl",), (".zip",)
 FORMATS = ".nii, .nii.gz, .nrrd, .mha, .mhd or DICOM"
+RESULT_MASK, RESULT_SCAN = "mask.nii.gz", "scan.nii.gz"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Source:
     """A hash of the DICOM PatientID."""
     problem: str | None = None
     """A refusal that was plain at discovery. It is raised on reading, so that it costs only this case."""
+    members: tuple[str, ...] = ()
+    """The series' files, where ``files`` is the archive that holds them."""
+    uids: frozenset[str] = frozenset()
+    """Hashes of a DICOM scan's series and slices, or of those that a label refers to."""
+    frame: str = ""
+    """A hash of the DICOM frame of reference."""
+    structures: tuple[str, ...] = ()
+    """For a label with one file for each structure, their names."""
 
 
 def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -36,7 +46,7 @@ def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
 
 
 def split_suffix(filename: str) -> tuple[str, str]:
-    for suffix in VOLUME_SUFFIXES + DICOM_SUFFIXES:
+    for suffix in VOLUME_SUFFIXES + DICOM_SUFFIXES + SURFACE_SUFFIXES + ARCHIVE_SUFFIXES:
         if filename.lower().endswith(suffix):
             return filename[: -len(suffix)], filename[-len(suffix) :]
     return filename, ""

@@ -12,7 +12,7 @@ from ..errors import Notice, UserError
 from ..io import Source, atomic_path, read_json
 from ..io.atomic import PARTIAL_PREFIX, writing
 from ..io.digests import bytes_digest, joint_digest, opaque_key
-from ..io.discovery import RESULT_MASK
+from ..io.source import RESULT_MASK
 from ..reports.case import MEASUREMENTS
 from ..tasks.base import NO_CONTRAST
 from .stamps import Stamp

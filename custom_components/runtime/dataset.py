@@ -20,7 +20,7 @@ from ..io import (
     source_of,
 )
 from ..io.digests import digest_of
-from ..io.label_names import submitted_names
+from ..io.labels.monai_label import submitted_names
 from ..tasks import Task
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..io import read_json, write_json
-from ..io.discovery import RESULT_MASK, RESULT_SCAN
+from ..io.source import RESULT_MASK, RESULT_SCAN
 from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES, write_cohort
 from ..reports.evaluation import EVALUATION_FILES, SUMMARY

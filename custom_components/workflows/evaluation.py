@@ -11,8 +11,8 @@ from torch import nn
 
 from ..errors import Fault, UserError
 from ..io import LabelledCase, Source, content_digest, find_masks, source_of
-from ..io.discovery import RESULT_MASK
-from ..io.layouts import pair_by_name
+from ..io.layouts.folders import pair_by_name
+from ..io.source import RESULT_MASK
 from ..metrics.cases import score_labels
 from ..model.card import Card
 from ..networks.cost import count_multiply_adds, count_parameters

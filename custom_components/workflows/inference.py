@@ -12,8 +12,8 @@ from torch import nn
 from ..errors import Fault, UserError
 from ..io import Source, file_digest, write_dicom_seg, write_volume
 from ..io.digests import grid_digest
-from ..io.discovery import RESULT_MASK, RESULT_SCAN
 from ..io.points import Point, points_for
+from ..io.source import RESULT_MASK, RESULT_SCAN
 from ..model import StoredModel
 from ..reports import write_case
 from ..reports.case import MEASUREMENTS, REPORT

@@ -9,9 +9,9 @@ import torch
 from ..errors import UserError
 from ..io import Source, Volume, file_digest, find_masks, find_scans, source_of
 from ..io.digests import grid_digest
-from ..io.discovery import RESULT_MASK
-from ..io.layouts import pair_by_name
+from ..io.layouts.folders import pair_by_name
 from ..io.points import Point, points_for
+from ..io.source import RESULT_MASK
 from ..reports import write_case
 from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES

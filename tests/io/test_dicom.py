@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from custom_components.errors import UserError
 from custom_components.io import file_digest, find_scans, read_scan, source_of
-from custom_components.io.dicom_pixels import stored_pixels
+from custom_components.io.dicom.pixels import stored_pixels
 
 from .checks import AFFINE, HU, assert_is_phantom, names_of, read, refusal
 from .writers import LPS, make_affine, write_dicom_series, write_enhanced_dicom

@@ -6,7 +6,7 @@ import pytest
 
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_dicom_seg
-from custom_components.io.dicom_seg import CODES
+from custom_components.io.dicom.seg import CODES
 
 from .checks import AFFINE, HU, LABELS, MASK
 from .writers import LPS, make_affine, world_points, write_dicom_series, write_enhanced_dicom, write_nifti

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
-from .source import damaged
+from ...errors import UserError
+from ..source import damaged
 
 
 @dataclass(frozen=True)

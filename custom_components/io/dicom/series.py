@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from .dicom_headers import Header, read_header
-from .dicom_stack import same_orientation
-from .source import Source, case_name, damaged
+from ..source import Source, case_name, damaged
+from .headers import Header, read_header
+from .stack import same_orientation
 
 ON_ONE_LINE_MM = 1.0
 Series = list[Header]

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
-from .grids import SliceStream, onto_grid
-from .hounsfield import AIR_HU
-from .itk_files import open_itk, text_header
+from ...errors import UserError
+from ..grids import SliceStream, onto_grid
+from ..hounsfield import AIR_HU
+from ..itk_files import open_itk, text_header
+from ..scans import open_file
+from ..source import NRRD_SUFFIXES, Source, has_suffix, reading
+from ..volume import Volume
 from .label_map import describe_labels
-from .label_names import numbering_by_name, submitted_names
-from .scans import open_file
+from .monai_label import numbering_by_name, submitted_names
 from .slicer import parse_segments, segment_labels
-from .source import NRRD_SUFFIXES, Source, has_suffix, reading
-from .volume import Volume
 
 WHOLE_NUMBER_TOLERANCE = 0.01  # a label scaled into 8 bits comes back up to 0.004 off
 MAX_DISTINCT_VALUES = 200  # more than any atlas, fewer than the noise in a scan

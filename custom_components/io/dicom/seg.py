@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import __version__
-from ..errors import UserError
-from .atomic import atomic_path
-from .dicom_headers import Frame
-from .dicom_stack import read_stack
-from .grids import onto_grid
-from .quiet import quiet_highdicom, quiet_pydicom
-from .source import Source, reading
-from .volume import Volume
+from ... import __version__
+from ...errors import UserError
+from ..atomic import atomic_path
+from ..grids import onto_grid
+from ..quiet import quiet_highdicom, quiet_pydicom
+from ..source import Source, reading
+from ..volume import Volume
+from .headers import Frame
+from .stack import read_stack
 
 if TYPE_CHECKING:
     from highdicom.seg import SegmentDescription

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from .digests import opaque_key
+from ..digests import opaque_key
+from ..source import Source
 from .discovery import source_of
-from .source import Source
 
 Split = Literal["train", "val", "test"]
 SPLIT_WORDS: dict[str, Split] = {

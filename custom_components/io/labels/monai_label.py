@@ -9,10 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
-from .atomic import read_json
+from ...errors import UserError
+from ..atomic import read_json
+from ..source import split_suffix
 from .label_map import describe_labels
-from .source import split_suffix
 
 INDEX = "datastore_v2.json"
 Names = tuple[tuple[int, str], ...]  # each segment's stated value and name, in the upload's order

@@ -5,13 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..errors import UserError
-from .dicom_series import dicom_sources
-from .itk_files import data_files
-from .source import FORMATS, NIFTI_SUFFIXES, VOLUME_SUFFIXES, Source, absolute, case_name, has_suffix
+from ...errors import UserError
+from ..dicom.series import dicom_sources
+from ..itk_files import data_files
+from ..source import (
+    FORMATS,
+    NIFTI_SUFFIXES,
+    RESULT_MASK,
+    RESULT_SCAN,
+    VOLUME_SUFFIXES,
+    Source,
+    absolute,
+    case_name,
+    has_suffix,
+)
 
-RESULT_MASK = "mask.nii.gz"
-RESULT_SCAN = "scan.nii.gz"
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ...errors import UserError
+from ..source import Source, absolute, case_name, split_suffix
+from ..tables import possible_tables
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
-from .source import Source, absolute, case_name, split_suffix
-from .tables import possible_tables
 
 LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import UserError
-from .dicom_headers import Frame
-from .dicom_stack import SAME_POSITION_MM, Stack, describe_position
-from .quiet import quiet_itk, quiet_pydicom
-from .source import Source, damaged
+from ...errors import UserError
+from ..quiet import quiet_itk, quiet_pydicom
+from ..source import Source, damaged
+from .headers import Frame
+from .stack import SAME_POSITION_MM, Stack, describe_position
 
 if TYPE_CHECKING:
     from pydicom import Dataset

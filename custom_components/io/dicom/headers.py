@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .digests import opaque_key
-from .quiet import quiet_pydicom
-from .source import DICOM_SUFFIXES, has_suffix
+from ..digests import opaque_key
+from ..quiet import quiet_pydicom
+from ..source import DICOM_SUFFIXES, has_suffix
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import UserError
+from ...errors import UserError
+from ..source import FORMATS, Source, case_name, has_suffix
 from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
 from .cases import LabelledCase, Split, paired, split_leaks, with_first_visits
 from .discovery import existing, masks_under, name_clashes, scans_under, several_scans
-from .source import FORMATS, Source, case_name, has_suffix
 
 
 @dataclass(frozen=True)

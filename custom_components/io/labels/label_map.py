@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ..errors import UserError
+from ...errors import UserError
 
 PAIR = re.compile(r"(-?\d+)(?:\.0*)?\s*(?::|=|->)\s*(\d+)(?:\.0*)?(?![\d.])")
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
-from .dicom_headers import Frame, read_header
-from .grids import LPS_TO_RAS, checked_affine, checked_shape
-from .hounsfield import AIR_HU
-from .source import Source, damaged
+from ...errors import UserError
+from ..grids import LPS_TO_RAS, checked_affine, checked_shape
+from ..hounsfield import AIR_HU
+from ..source import Source, damaged
+from .headers import Frame, read_header
 
 ORIENTATION_TOLERANCE = 2e-3
 SPACING_TOLERANCE = 2e-4  # relative: a tenth of a pixel across 512

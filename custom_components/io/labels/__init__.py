@@ -1,0 +1,1 @@
+"""Labels in every form that people have them, read as a task's numbers."""
