@@ -10,8 +10,9 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_components.io import Volume, find_labelled, read_mask, read_scan, source_of
+from custom_components.io.labels.colours import LABEL_COLOURS
 from custom_components.morphometry.grid import sample
-from custom_components.reports.figures import HALO, LABEL_COLOURS
+from custom_components.reports.figures import HALO
 from custom_components.reports.slices import AIR_HU, ANTERIOR, LEFT, WINDOW_HU
 from custom_components.voxels import ALL_NEIGHBOURS
 

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
 
 from custom_components.io import Volume, read_json, read_mask, read_scan, source_of
+from custom_components.io.labels.colours import LABEL_COLOURS
 from custom_components.morphometry.grid import sample, world_bounds
-from custom_components.reports.figures import LABEL_COLOURS
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.voxels import to_ras_order
 

@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_components import segment
-from custom_components.io import Volume, find_labelled, read_json, read_mask, read_scan, source_of
+from custom_components.io import Volume, find_labelled, read_json, read_mask, read_scan, source_of, write_volume
 from custom_components.metrics import score_masks
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
@@ -152,8 +152,21 @@ def fine_tuning() -> None:
             evaluate(bundle, folder / "low_dose", name, folder / f"{name}_model")
 
 
+def partial_labels() -> None:
+    """Fine-tuning on outer walls alone, declared as such and taken for lumen."""
+    root, folder = BUNDLES / AORTA, FOLDER / AORTA
+    simulate(TASKS[AORTA], folder / "walls", cases=8, seed=25)
+    for case in find_labelled(folder / "walls")[0]:
+        label = read_mask(case.label, labels=TASKS[AORTA].labels)
+        write_volume(case.label.path, Volume(np.minimum(label.array, 1), label.affine))
+    for name, kind in (("walls_declared", "outer_wall"), ("walls_as_lumen", None)):
+        flags = FINE_TUNING | {"pretrained": root / "starter", "patches_per_scan": 8, "partial_labels": kind}
+        run_config(root, "train.json", dataset_dir=folder / "walls", ckpt_dir=folder / f"{name}_model", **flags)
+        evaluate(AORTA, unseen_data(AORTA), name, folder / f"{name}_model")
+
+
 if __name__ == "__main__":
-    aortas = real_train, real_check, grown_aneurysms, real_aorta, unseen_abdomens
+    aortas = real_train, real_check, grown_aneurysms, real_aorta, unseen_abdomens, partial_labels
     for check in (*aortas, unseen_heads, real_shapes, fine_tuning, exhaustive):
         if check.__name__ in sys.argv[1:] or not sys.argv[1:]:
             check()

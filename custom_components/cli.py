@@ -58,14 +58,21 @@ def simulate(
     simulate(task, _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real, masks=outlined)
 
 
-def check(bundle: str, dataset_dir: str, *, hu_offset: float = 0, label_map: str = "") -> None:
+def check(
+    bundle: str, dataset_dir: str, *, hu_offset: float = 0, label_map: str = "", partial_labels: str = ""
+) -> None:
     """List every problem in a labelled data set, with a summary of its spacings, sizes and label volumes."""
     number().check("--hu_offset", hu_offset)
     from .runtime import Inputs
     from .runtime.bundles import bundle_folder, task_of
     from .workflows.check import check
 
-    check(Inputs(task_of(bundle_folder(bundle)), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None))
+    task = task_of(bundle_folder(bundle))
+    check(
+        Inputs(
+            task, _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None, partial_labels=partial_labels
+        )
+    )
 
 
 def init(folder: str) -> None:
@@ -101,6 +108,7 @@ def crossval(
     seed: int = 0,
     hu_offset: float = 0,
     label_map: str = "",
+    partial_labels: str = "",
     **training_flags: str,
 ) -> None:
     """Cross-validate by patient. Run again, it continues. Other flags, such as --epochs, go to the training runs.
@@ -113,8 +121,9 @@ def crossval(
     from .runtime.bundles import bundle_folder, task_of
     from .workflows.crossval import crossval
 
+    task = task_of(bundle_folder(bundle))
     dataset = Inputs(
-        task_of(bundle_folder(bundle)), _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None
+        task, _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None, partial_labels=partial_labels
     )
     flags = {
         name: _path(text) if name in ("pretrained", "cache_dir") else DefaultParseValue(text)

@@ -20,7 +20,10 @@ SLAB_SLICES = 32
 def file_digest(source: Source) -> str:
     """SHA-256 of the bytes of the source's own files, whatever their names and folder."""
     with reading(source):
-        return joint_digest(map(bytes_digest, source.files))
+        digests = [bytes_digest(file) for file in source.files]
+        # What a structure is lies in its name, and which series of an archive in the names of its members.
+        named = [name.encode() + digest for name, digest in zip(source.structures, digests, strict=False)]
+        return joint_digest([*digests, *named, *(member.encode() for member in source.members)])
 
 
 def joint_digest(digests: Iterable[bytes]) -> str:

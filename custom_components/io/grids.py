@@ -15,11 +15,29 @@ MAX_VOXELS = 2**33  # 2048 × 2048 × 2048
 MAX_SIDE = 32767  # the most that a NIfTI-1 mask can hold
 MIN_SPACING_MM, MAX_SPACING_MM = 0.01, 25.0  # beyond these the header's unit is wrong
 MAX_EXTENT_MM = 5000.0
+SCANNER = 1  # NIfTI's code for a form in the scanner's coordinates
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 ORIGIN_TOLERANCE_VOXELS = 0.1
 # Editors square up directions that are off by 1e-3, which moves the far corner and leaves the origin.
 DRIFT_PER_MM, MAX_DRIFT_MM = 2e-3, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """A NIfTI file's two placements in millimetres, each with its code. Viewers differ in which they prefer."""
+
+    qform: tuple[np.ndarray | None, int]
+    sform: tuple[np.ndarray | None, int]
+
+    @classmethod
+    def of(cls, affine: np.ndarray) -> "Forms":
+        """A qform cannot hold shear, and ITK opens no sheared file without one. It gets the upright stack of slices."""
+        upright, normal = affine.copy(), np.cross(affine[:3, 0], affine[:3, 1])
+        upright[:3, 2] = (
+            normal * np.sign(normal @ affine[:3, 2]) * np.linalg.norm(affine[:3, 2]) / np.linalg.norm(normal)
+        )
+        return cls((upright, SCANNER), (affine, SCANNER))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +47,13 @@ class SliceStream:
     shape: tuple[int, int, int]
     affine: np.ndarray
     slices: Iterator[np.ndarray]
+    forms: Forms | None = None
 
 
-def checked_shape(path: Path, dimensions: Sequence[int]) -> tuple[int, int, int]:
+def checked_shape(path: Path, dimensions: Sequence[int], *, least: int = 2) -> tuple[int, int, int]:
     """The three spatial sizes that a header claims, less any trailing axes of length 1."""
     sizes = [int(size) for size in dimensions]
-    if len(sizes) < 3 or min(sizes[:3]) < 2:
+    if len(sizes) < 3 or min(sizes[:3]) < least:
         raise UserError(f"{path} is a 2D image ({by(sizes)}), not a volume. Export the whole series as one 3D scan.")
     if any(size != 1 for size in sizes[3:]):
         raise UserError(f"{path} is 4D ({by(sizes)}). Save the one phase that you want as a 3D file.")

@@ -47,8 +47,8 @@ def data_files(path: Path) -> tuple[Path, ...]:
     return (path.parent / name,)
 
 
-def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
-    """With ``layered``, slices are (layer, X, Y), as Slicer's segmentations need."""
+def open_itk(path: Path, *, layered: bool = False, least: int = 2) -> SliceStream:
+    """With ``layered``, slices are (layer, X, Y), as Slicer's segmentations need. No side may be under ``least``."""
     import SimpleITK as sitk
 
     if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the whole process
@@ -62,7 +62,7 @@ def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
     try:
         sizes = [int(size) for size in fields["sizes" if is_nrrd else "dimsize"].split()]
         # From the text, because ITK's NRRD reader cannot report a size that it could not allocate.
-        checked_shape(path, sorted(sizes, reverse=True)[:3] if len(sizes) > 3 else sizes)
+        checked_shape(path, sorted(sizes, reverse=True)[:3] if len(sizes) > 3 else sizes, least=least)
         slope = float(fields.get("elementtointensityfunctionslope", 1))
         intercept = float(fields.get("elementtointensityfunctionoffset", 0))
         reader.SetFileName(str(path))
@@ -72,7 +72,7 @@ def open_itk(path: Path, *, layered: bool = False) -> SliceStream:
         raise _damaged(path) from error
     if reader.GetNumberOfComponents() > 1 and not layered:
         raise not_greyscale(path)
-    shape = checked_shape(path, reader.GetSize())
+    shape = checked_shape(path, reader.GetSize(), least=least)
     _require_geometry(path, fields, is_nrrd=is_nrrd)
     affine = checked_affine(path, _affine(reader, fields), shape)
     slices = _slices(path, reader, shape, layered=layered)

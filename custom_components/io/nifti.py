@@ -13,22 +13,23 @@ from nibabel.spatialimages import HeaderDataError
 
 from ..errors import UserError
 from .atomic import atomic_path
-from .grids import SliceStream, checked_affine, checked_shape, no_orientation, not_greyscale
+from .grids import SCANNER, Forms, SliceStream, checked_affine, checked_shape, no_orientation, not_greyscale
 from .source import damaged, has_suffix
 from .volume import Volume
 
 MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; an unset unit means millimetres
-MAX_QFORM_SHEAR = 5e-3  # the cosine between two axes: above rounding in a header, below any gantry tilt
+LAST_FORM_CODE = 5
 
 
-def open_nifti(path: Path) -> SliceStream:
+def open_nifti(path: Path, *, least: int = 2) -> SliceStream:
     with _opened(path) as file:
         header = _parse_header(file.read(nib.Nifti2Header.sizeof_hdr))
         if header.get_data_dtype().kind not in "iuf":
             raise not_greyscale(path)
-        shape = checked_shape(path, header.get_data_shape())
-        affine = checked_affine(path, _affine(path, header), shape)
-    return SliceStream(shape, affine, _slices(path, header, shape))
+        shape = checked_shape(path, header.get_data_shape(), least=least)
+        forms = _forms(header)
+        affine = checked_affine(path, _affine(path, forms), shape)
+    return SliceStream(shape, affine, _slices(path, header, shape), forms)
 
 
 @contextmanager
@@ -48,9 +49,20 @@ def _parse_header(block: bytes) -> nib.Nifti1Header:
     raise HeaderDataError("no NIfTI header")
 
 
-def _affine(path: Path, header: nib.Nifti1Header) -> np.ndarray:
-    sform = header.get_sform() if header["sform_code"] > 0 else None
+def _forms(header: nib.Nifti1Header) -> Forms:
+    to_mm = np.diag([MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)] * 3 + [1])
+
+    def form(affine: np.ndarray | None, code: int) -> tuple[np.ndarray | None, int]:
+        if code <= 0 or affine is None:
+            return None, 0
+        return to_mm @ affine, int(code) if code <= LAST_FORM_CODE else SCANNER
+
     qform = _qform(header) if header["qform_code"] > 0 else None
+    return Forms(form(qform, header["qform_code"]), form(header.get_sform(), header["sform_code"]))
+
+
+def _affine(path: Path, forms: Forms) -> np.ndarray:
+    qform, sform = forms.qform[0], forms.sform[0]
     if sform is not None and qform is not None:
         mirrored = np.linalg.det(sform) * np.linalg.det(qform) < 0
         if mirrored or sform[0, :3] @ qform[0, :3] < 0:
@@ -61,7 +73,6 @@ def _affine(path: Path, header: nib.Nifti1Header) -> np.ndarray:
     affine = sform if sform is not None else qform
     if affine is None:
         raise no_orientation(path, "neither qform nor sform is set")
-    affine[:3] *= MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
     return affine
 
 
@@ -87,17 +98,12 @@ def _slices(path: Path, header: nib.Nifti1Header, shape: tuple[int, int, int]) -
         file.seek(0, SEEK_END)  # gzip verifies its checksum only at the end
 
 
-def write_volume(path: Path, volume: Volume) -> None:
-    """Write a ``.nii.gz`` whole or not at all, with the affine in the sform.
-
-    A qform cannot hold shear, and ITK would prefer it to a sheared sform, so it is set only where the two agree.
-    """
+def write_volume(path: Path, volume: Volume, forms: Forms | None = None) -> None:
+    """Write a ``.nii.gz`` whole or not at all. With its scan's ``forms``, a mask overlays that scan in any viewer."""
     array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
-    image = nib.Nifti1Image(array, volume.affine, dtype=array.dtype)
-    directions = volume.affine[:3, :3] / volume.spacing
-    sheared = np.abs(directions.T @ directions - np.eye(3)).max() > MAX_QFORM_SHEAR
-    image.set_qform(volume.affine, code="unknown" if sheared else "scanner")
-    image.set_sform(volume.affine, code="scanner")
+    image, forms = nib.Nifti1Image(array, None, dtype=array.dtype), forms or Forms.of(volume.affine)
+    image.header.set_qform(volume.affine if forms.qform[0] is None else forms.qform[0], forms.qform[1])
+    image.header.set_sform(*forms.sform)
     image.header.set_xyzt_units("mm")
     with (
         atomic_path(path) as partial,

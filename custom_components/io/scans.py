@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import UserError
+from .dicom.archives import on_disk
 from .dicom.pixels import read_slices
-from .dicom.stack import read_stack
-from .grids import SliceStream
+from .dicom.stack import Stack, read_stack
+from .grids import Forms, SliceStream
 from .hounsfield import AIR_HU, needs_offset, to_int16
 from .itk_files import open_itk
 from .nifti import open_nifti
@@ -21,25 +22,32 @@ from .volume import Volume
 class Scan(Volume):
     """``array`` is int16 Hounsfield units, with nothing below air."""
 
-    regridded: bool = False
-    """Unevenly spaced DICOM slices were resampled, so this grid exists in no input file."""
     hu_offset: float = 0
     """What was added to the stored values."""
+    forms: Forms | None = None
+    """Of a NIfTI file."""
+    stack: Stack | None = None
+    """Of a DICOM series."""
+
+    @property
+    def regridded(self) -> bool:
+        """Unevenly spaced DICOM slices were resampled, so this grid exists in no input file."""
+        return self.stack is not None and not self.stack.is_regular
 
 
 def read_scan(source: Source, *, hu_offset: float = 0) -> Scan:
     """Read a scan in its own voxel order, adding ``hu_offset`` if it needs that. ``UserError`` refuses it."""
     if isinstance(hu_offset, bool) or not isinstance(hu_offset, int | float) or not math.isfinite(hu_offset):
         raise UserError(f"--hu_offset must be a number such as -1024, not {hu_offset!r}.")
-    with reading(source):
+    with reading(source), on_disk(source) as unpacked:
         if not source.is_dicom:
             stream = open_file(source)
             if (array := _hounsfield(source, stream.shape, stream.slices, hu_offset)) is not None:
-                return Scan(array, stream.affine, hu_offset=hu_offset)
+                return Scan(array, stream.affine, hu_offset, stream.forms)
         else:
-            stack = read_stack(source)
+            stack = read_stack(unpacked)
             if (array := _hounsfield(source, stack.stored_shape, read_slices(source, stack), hu_offset)) is not None:
-                return Scan(stack.to_grid(array), stack.affine, not stack.is_regular, hu_offset)
+                return Scan(stack.to_grid(array), stack.affine, hu_offset, stack=stack)
     return read_scan(source)
 
 

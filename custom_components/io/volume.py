@@ -20,3 +20,12 @@ class Volume:
     @property
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+
+def upward_axis(affine: np.ndarray) -> int:
+    """The array axis that runs most nearly from foot to head, or back."""
+    return int(np.abs(affine[2, :3] / np.linalg.norm(affine[:3, :3], axis=0)).argmax())
+
+
+def slice_counts(mask: np.ndarray, axis: int) -> np.ndarray:
+    return np.array([np.count_nonzero(plane) for plane in np.moveaxis(mask, axis, 0)])

@@ -6,6 +6,9 @@ import torch.nn.functional as F
 from monai.losses import DeepSupervisionLoss
 from torch import Tensor
 
+from ..io.labels.partial import NOT_FIRST
+from .partial import as_told, told_classes
+
 Logits = Tensor | Sequence[Tensor]
 Loss = Callable[..., Tensor]
 
@@ -20,6 +23,9 @@ def call_loss(loss: Loss, logits: Logits, label: Tensor, spacing: Tensor | None)
         logits = logits if isinstance(logits, Tensor) else logits[0]
         if logits.shape[2:] != label.shape[2:]:  # a cascade's first stage has half the resolution
             logits = F.interpolate(logits.float(), label.shape[2:], mode="trilinear")
+    if label.max() >= NOT_FIRST:
+        logits = as_told(logits, label) if isinstance(logits, Tensor) else [as_told(head, label) for head in logits]
+        label = told_classes(label)
     extra = [spacing] if getattr(loss, "takes_spacing", False) else []
     return loss(logits, label.float(), *extra)
 

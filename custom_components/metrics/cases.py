@@ -1,18 +1,22 @@
 """All that evaluation finds out about one case: scores, lesions found, and the measures of prediction and label."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 from ..io import Volume
+from ..io.labels.partial import UNKNOWN, as_drawn, comparable, is_told
 from ..morphometry import measure_lesions
 from ..voxels import bounding_box, crop
 from .lesions import match_lesions
-from .overlap import score_masks
+from .overlap import SCORES, score_masks
 
 LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")
 ARTERY_MARGIN_MM = 25  # of scan around the lesions, in which to find their parent arteries
+NOT_DRAWN = "not_drawn"
 OUTCOMES = {
     (True, True): "scored",
     (False, True): "missed",
@@ -21,12 +25,18 @@ OUTCOMES = {
 }
 
 
-def score_labels(labels: Mapping[int, str], predicted: Volume, true: Volume) -> dict[str, Any]:
-    scores = {}
-    for value, name in labels.items():
-        ours, theirs = predicted.array == value, true.array == value
-        outcome = OUTCOMES[bool(ours.any()), bool(theirs.any())]
-        scores[name] = {**score_masks(ours, theirs, true.affine), "outcome": outcome}
+def score_labels(scored: Mapping[str, tuple[int, ...]], predicted: Volume, label: Volume) -> dict[str, Any]:
+    """Of each named set of values. What a partial label leaves open does not count."""
+    shown, true = comparable(predicted.array, label.array), as_drawn(label.array)
+    unknown = label.array == UNKNOWN if label.array.max() == UNKNOWN else None
+    scores: dict[str, Any] = {}
+    for name, values in scored.items():
+        if is_told(label.array, values):
+            ours, theirs = (reduce(or_, (mask == value for value in values)) for mask in (shown, true))
+            outcome = OUTCOMES[bool(ours.any()), bool(theirs.any())]
+            scores[name] = {**score_masks(ours, theirs, label.affine, unknown), "outcome": outcome}
+        else:
+            scores[name] = {**dict.fromkeys(SCORES), "outcome": NOT_DRAWN}
     return scores
 
 

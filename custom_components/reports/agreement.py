@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .figures import INK, LABEL_COLOURS, data_uri
+from ..io.labels.colours import LABEL_COLOURS
+from .figures import INK, data_uri
 
 
 def agreement_plot(name: str, true: Sequence[float], predicted: Sequence[float], figures: dict[str, Any]) -> str:

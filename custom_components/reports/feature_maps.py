@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..io.atomic import atomic_path
-from .figures import HALO, LABEL_COLOURS
+from ..io.labels.colours import LABEL_COLOURS
+from .figures import HALO
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,6 @@ import io
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-# Vermilion, sky blue and yellow stay apart in every common form of colour blindness.
-LABEL_COLOURS = dict(
-    enumerate(("#f2603d", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#e69f00", "#0072b2", "#999999"), 1)
-)
 CHORD_COLOUR = "#ffe14d"
 LANDMARK_COLOUR = "#5ce1c0"
 LANDMARK_NAMES = {"diaphragm": "Diaphragm", "lowest_renal": "Lowest renal", "bifurcation": "Bifurcation"}

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from .figures import INK, LABEL_COLOURS, LANDMARK_NAMES
+from ..io.labels.colours import LABEL_COLOURS
+from .figures import INK, LANDMARK_NAMES
 
 OUTER_COLOUR = "#1673ad"  # the thrombus's blue, dark enough for white paper
 

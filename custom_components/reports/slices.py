@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from trimesh import Trimesh
 from trimesh.intersections import mesh_plane
 
+from ..io.labels.colours import LABEL_COLOURS
 from ..morphometry.grid import sample, unit
-from .figures import CHORD_COLOUR, HALO, LABEL_COLOURS
+from .figures import CHORD_COLOUR, HALO
 from .result import CaseResult
 
 PIXELS = 480

@@ -11,12 +11,12 @@ from matplotlib.colors import to_rgb
 from scipy import ndimage
 from trimesh import Trimesh
 
+from ..io.labels.colours import LABEL_COLOURS
 from ..io.volume import Volume
 from ..morphometry.grid import resample
 from ..morphometry.neck import enhanced_blood
 from ..morphometry.result import Unmeasurable
 from ..morphometry.surface import level_surface, smooth_field, within_budget
-from .figures import LABEL_COLOURS
 from .result import CaseResult
 from .slices import AIR_HU, WINDOW_HU, labelled_surfaces
 

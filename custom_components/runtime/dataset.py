@@ -21,6 +21,9 @@ from ..io import (
 )
 from ..io.digests import digest_of
 from ..io.labels.monai_label import submitted_names
+from ..io.labels.partial import OUTER_WALL, Label, checked_kind, partly_known
+from ..io.labels.structures import Mask
+from ..io.layouts.patients import with_patients
 from ..tasks import Task
 
 
@@ -35,6 +38,7 @@ class Inputs:
 
     Args:
         data: ``{"image": path, "label": path}`` items as MONAI Label gives, or cases, in place of a folder.
+        partial_labels: what a label with one value outlines, if it is not the lumen of an aorta without thrombus.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Inputs:
         data: Sequence[Mapping[str, Any] | LabelledCase] | None = None,
         hu_offset: float = 0,
         label_map: Any = None,
+        partial_labels: str | None = None,
         map_flag: str = "--label_map",
     ) -> None:
         self.task = task
@@ -52,6 +57,7 @@ class Inputs:
         self.data = data
         self.hu_offset = hu_offset
         self.label_map = parse_label_map(label_map)
+        self.partial_labels = checked_kind(partial_labels, task.is_long_vessel)
         self.map_flag = map_flag
 
     @property
@@ -66,10 +72,11 @@ class Inputs:
         """The cases, and every problem with their layout."""
         if self.data is None:
             return find_labelled(self.root)
-        return [
+        cases = [
             item if isinstance(item, LabelledCase) else labelled_case(item["image"], item["label"])
             for item in self.data
-        ], []
+        ]
+        return with_patients(cases), []
 
     def scans(self, exclude: Path) -> list[Source]:
         if self.data is None:
@@ -79,15 +86,17 @@ class Inputs:
     def scan(self, source: Source) -> Scan:
         return read_scan(source, hu_offset=self.hu_offset)
 
-    def mask(self, source: Source, like: Volume | None = None) -> Volume:
+    def mask(self, source: Source, like: Volume | None = None) -> Mask:
         return read_mask(source, labels=self.task.labels, label_map=self.label_map, like=like, map_flag=self.map_flag)
 
-    def label(self, source: Source, like: Volume) -> Volume:
-        """A mask to learn from or to score against."""
-        label = self.mask(source, like)
-        if problem := self.task.label_problem(label):
+    def label(self, source: Source, like: Volume) -> Label:
+        """A mask to learn from or to score against, with what it leaves open marked so."""
+        mask = self.mask(source, like)
+        if problem := self.task.label_problem(mask, like):
             raise UserError(f"{source.path} {problem}")
-        return label
+        if not self.task.is_long_vessel:
+            return Label(mask.array, mask.affine)
+        return partly_known(mask, OUTER_WALL if mask.undivided else self.partial_labels)
 
     def offset_of(self, source: Source) -> float:
         """``hu_offset``, if this scan needs it."""
@@ -96,4 +105,6 @@ class Inputs:
     def digest(self, *sources: Source) -> str:
         """Changes whenever reading these files would give something else."""
         names = [names for source in sources if (names := submitted_names(source.path))]
-        return digest_of([file_digest(source) for source in sources], self.hu_offset, self.label_map, *names)
+        label_map = self.label_map and {str(key): label for key, label in self.label_map.items()}
+        kind = [self.partial_labels] if self.partial_labels else []
+        return digest_of([file_digest(source) for source in sources], self.hu_offset, label_map, *names, *kind)

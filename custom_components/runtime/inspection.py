@@ -1,5 +1,6 @@
 """Reading a labelled data set for every problem in one pass, as checking and training both do."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from ..errors import Fault, UserError
 from ..io import LabelledCase, Volume, content_digest
+from ..io.labels.partial import as_drawn
+from ..io.layouts.patients import describe_patients
 from .dataset import Inputs
 from .ranks import shared_map
 
@@ -24,11 +27,10 @@ def read_case(inputs: Inputs, case: LabelledCase) -> tuple[Volume, Volume, Facts
             raise UserError(f"{scan_error}\n  {label_error}") from scan_error
         raise
     label = inputs.label(case.label, like=scan)
-    volumes = {
-        name: np.count_nonzero(label.array == value) * label.voxel_mm3 for value, name in inputs.task.labels.items()
-    }
+    drawn = as_drawn(label.array)
+    volumes = {name: np.count_nonzero(drawn == value) * label.voxel_mm3 for value, name in inputs.task.labels.items()}
     facts = {"digest": content_digest(scan), "shape": scan.array.shape, "spacing": scan.spacing.tolist()}
-    return scan, label, facts | {"volumes_mm3": volumes}
+    return scan, label, facts | {"volumes_mm3": volumes, "partial": label.drawn}
 
 
 def inspect_all(
@@ -57,8 +59,8 @@ def refuse(problems: Sequence[str]) -> None:
         raise UserError("\n".join([f"The data set has {count}:", *(f"- {problem}" for problem in problems)]))
 
 
-def summarise(facts: Sequence[Facts]) -> str:
-    """The smallest, median and largest of the spacings, sizes and label volumes."""
+def summarise(facts: Sequence[Facts], cases: Sequence[LabelledCase]) -> str:
+    """The smallest, median and largest of the spacings, sizes and label volumes; partial labels; and the patients."""
 
     def spread(values: Any, digits: int) -> str:
         rows = np.percentile(values, [0, 50, 100], axis=0).reshape(3, -1)
@@ -72,4 +74,7 @@ def summarise(facts: Sequence[Facts]) -> str:
             present = [volume for case in facts if (volume := case["volumes_mm3"][name])]
             volumes = f"{spread(present, 0)}, " if present else ""
             lines.append(f"  {name} volume, mm³: {volumes}in {len(present)} of {len(facts)} cases")
+        for part, count in Counter(part for case in facts for part in case["partial"]).items():
+            lines.append(f"  partial: {count} of {len(facts)} labels are of {part}, and the rest is ignored")
+        lines.append(f"  {describe_patients(cases)}")
     return "\n".join(lines)

@@ -23,7 +23,8 @@ from .lock import LOCK, claim
 from .ranks import rank
 
 FORMAT_VERSION = 1  # of run.json and of the list of failures
-RUN, FAILURES, DICOM_SEG = "run.json", ".failures.json", "segmentation.dcm"
+RUN, FAILURES = "run.json", ".failures.json"
+DICOM_SEG, DICOM_SR = "segmentation.dcm", "measurements.dcm"
 OWN_NAMES = (RUN, "*_run.json", *COHORT_FILES, *EVALUATION_FILES, FAILURES, RECORD, EARLIER, LOCK)
 ADVICE = "Choose another --output_dir, or add --overwrite true."
 STOPPED = "A run was stopped while it wrote this case. Run it again."
@@ -34,7 +35,7 @@ class Results:
     def __init__(self, output_dir: Path | str | None, task: Task, *, overwrite: bool = False) -> None:
         self.path = required_path(output_dir, "output_dir", "a folder for the results")
         self.task, self.overwrite = task, overwrite
-        self.measure_files = (MEASUREMENTS, REPORT, *task.geometry_files)
+        self.measure_files = (MEASUREMENTS, REPORT, DICOM_SR, *task.geometry_files)
         self.inference_files = (RESULT_MASK, RESULT_SCAN, DICOM_SEG, *self.measure_files)
 
     @contextmanager

@@ -24,6 +24,8 @@ from ..transforms.plausibility import is_enhanced, why_no_aorta
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_part
 
 LUMEN, THROMBUS = 1, 2
+WHOLE = "aorta"
+CLOT_BELOW_HU, SWAPPED_BY_HU = 200, 40
 ARCH_BELOW_BRAIN_MM = 200  # from the middle of the brain
 NOT_AN_AORTA = "not_an_aorta"
 POINT_AT_IT = "Show it the aorta with --points, or keep the mask with --check_anatomy false."
@@ -53,6 +55,7 @@ class AortaTask(Task):
     point_kinds = POINT_KINDS
     # Padded with air, a short scan's aorta would end in a way that a network has never seen, and be missed.
     repeats_end_slices = True
+    is_long_vessel = True
 
     def __init__(
         self, z_range_mm: Sequence[float] | None = None, check_anatomy: bool = True, flow_surface: bool = False
@@ -65,10 +68,26 @@ class AortaTask(Task):
     def measure_settings(self) -> dict[str, Any]:
         return super().measure_settings | {"z_range_mm": self.z_range_mm and list(self.z_range_mm)}
 
-    def label_problem(self, label: Volume) -> str | None:
+    @property
+    def scored(self) -> dict[str, tuple[int, ...]]:
+        return super().scored | {WHOLE: (LUMEN, THROMBUS)}
+
+    def mask_problem(self, mask: Volume, scan: Volume) -> str | None:
+        lumen, thrombus = (scan.array[mask.array == value] for value in (LUMEN, THROMBUS))
+        if not (lumen.size and thrombus.size):
+            return None
+        lumen_hu, thrombus_hu = np.median(lumen), np.median(thrombus)
+        if lumen_hu < CLOT_BELOW_HU and thrombus_hu > lumen_hu + SWAPPED_BY_HU:
+            return (
+                f"has lumen and thrombus swapped: its lumen is {lumen_hu:.0f} HU, and its thrombus {thrombus_hu:.0f}. "
+                "Exchange them with --label_map 1:2,2:1, or correct the names of its segments."
+            )
+        return None
+
+    def label_problem(self, label: Volume, scan: Volume) -> str | None:
         if label.array.max() == THROMBUS and not (label.array == LUMEN).any():
             return "has thrombus (2) and no lumen (1), so its numbers must mean something else. Check them in a viewer."
-        return None
+        return self.mask_problem(label, scan)
 
     def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         if self.check_anatomy:
@@ -115,6 +134,9 @@ class AortaTask(Task):
             return NO_CONTRAST_FINDING
         return "aorta not measurable" if np.any(mask.array) else "no aorta found"
 
+    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        return parts_of(values)
+
     def page(self, result: CaseResult) -> Page:
         return aorta_page(result)
 
@@ -122,9 +144,14 @@ class AortaTask(Task):
         parts = {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
         return parts or dict.fromkeys(morphometry.surfaces, LUMEN)
 
-    def agreement(self, predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
+    def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         ours, theirs = parts_of(predicted.values), parts_of(true.values)
-        return [row for part, keys in COMPARED.items() for row in measure_rows(part, keys, theirs[part], ours[part])]
+        rows = [row for part, keys in COMPARED.items() for row in measure_rows(part, keys, theirs[part], ours[part])]
+
+        def needs(row: dict[str, Any]) -> str:
+            return next((name for name in self.labels.values() if name in row["structure"] + row["measure"]), WHOLE)
+
+        return [row for row in rows if needs(row) not in undrawn]
 
     def simulate(
         self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None

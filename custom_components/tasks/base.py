@@ -29,6 +29,7 @@ class Task(ABC):
     point_kinds: Sequence[str] = ()
     repeats_end_slices = False
     counts_lesions = False
+    is_long_vessel = False  # so a label that stops short, or skips slices, is partial
     check_anatomy = False
     flow_surface = False
 
@@ -42,6 +43,11 @@ class Task(ABC):
         return len(self.labels) + 1
 
     @property
+    def scored(self) -> dict[str, tuple[int, ...]]:
+        """What evaluation scores, each with the labels that make it up."""
+        return {name: (value,) for value, name in self.labels.items()}
+
+    @property
     def measure_settings(self) -> dict[str, Any]:
         """What changes the measures of a given mask."""
         return {"flow_surface": True} if self.flow_surface else {}
@@ -53,9 +59,13 @@ class Task(ABC):
     def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
         return patch_centres(label, [np.flatnonzero(bright_and_unlabelled(image, label))])
 
-    def label_problem(self, label: Volume) -> str | None:
-        """Why a label cannot be what its numbers say, as the end of a sentence that starts with its file."""
+    def mask_problem(self, mask: Volume, scan: Volume) -> str | None:
+        """Why a mask cannot be what its numbers say, as the end of a sentence that starts with its file."""
         return None
+
+    def label_problem(self, label: Volume, scan: Volume) -> str | None:
+        """The same, of a mask to learn from."""
+        return self.mask_problem(label, scan)
 
     def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         """A model's mask, less what cannot be true of this scan, and why."""
@@ -111,12 +121,16 @@ class Task(ABC):
             model=model,
         )
 
+    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Each measured thing by name, with its measures, for a DICOM report."""
+        return {}
+
     def lesion_scores(self, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
         """What evaluation records of a task that ``counts_lesions``."""
         return {}
 
-    def agreement(self, predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
-        """The measures of whole masks that evaluation compares."""
+    def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
+        """The measures of whole masks that evaluation compares. The label says nothing of what is ``undrawn``."""
         return []
 
     def simulate(

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..io import Volume
+from ..io.labels.colours import LABEL_COLOURS
 from ..io.points import Point
 from ..metrics.cases import measure_rows
 from ..morphometry import Morphometry, measure_regions
@@ -12,7 +13,6 @@ from ..morphometry.regions import KEYS
 from ..reports import CaseResult
 from ..reports.case import Page, regions_page
 from ..reports.cohort import Headline, Layout, part_cells
-from ..reports.figures import LABEL_COLOURS
 from .base import Task
 
 
@@ -45,12 +45,15 @@ class GenericTask(Task):
         volumes = {name: part["volume_mm3"] for name, part in morphometry.values["labels"].items()}
         return ", ".join(f"{name} {mm3:.0f} mm³" if mm3 else f"no {name} found" for name, mm3 in volumes.items())
 
+    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        return values["labels"]
+
     def page(self, result: CaseResult) -> Page:
         return regions_page(result)
 
     def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
         return {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
 
-    def agreement(self, predicted: Morphometry, true: Morphometry) -> list[dict[str, Any]]:
+    def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         ours, theirs = predicted.values["labels"], true.values["labels"]
         return [row for name in ours for row in measure_rows(name, KEYS, theirs[name], ours[name])]

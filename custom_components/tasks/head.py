@@ -100,6 +100,9 @@ class HeadTask(Task):
         count = len(morphometry.values["lesions"])
         return "no aneurysm found" if count == 0 else "1 aneurysm" if count == 1 else f"{count} aneurysms"
 
+    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        return {f"lesion_{lesion['number']}": lesion for lesion in values["lesions"]}
+
     def page(self, result: CaseResult) -> Page:
         return lesions_page(result)
 

@@ -9,12 +9,13 @@ import numpy as np
 from .. import __version__
 from ..io import Volume, atomic_path, read_json, write_json
 from ..io.digests import digest_of
+from ..io.labels.partial import as_drawn
 from ..model import Recipe
 from ..tasks import Task
 from ..transforms.resample import Grid, resample_label
 from ..transforms.working_grid import to_working_grid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARRAYS = ("image", "label", "centres")
 
 
@@ -47,7 +48,7 @@ class CachedCase:
     def store(self, scan: Volume, label: Volume, recipe: Recipe, task: Task, facts: dict[str, Any]) -> None:
         image = to_working_grid(scan, recipe.spacing, crop_to_body=recipe.crop, region=task.region)
         classes = resample_label(label, Grid.of(image)).array
-        arrays = image.array, classes, task.patch_centres(image, classes)
+        arrays = image.array, classes, task.patch_centres(image, as_drawn(classes))
         for name, array in zip(ARRAYS, arrays, strict=True):
             with atomic_path(self.stem.with_suffix(f".{name}.npy")) as partial:
                 np.save(partial, np.ascontiguousarray(array))

@@ -14,6 +14,7 @@ from monai.utils import convert_to_tensor
 from torch.utils.data import Dataset
 
 from ..io import Volume
+from ..io.labels.partial import as_drawn
 from ..model import Recipe
 from ..runtime.ranks import rank, world_size
 from ..transforms.resample import AIR_HU, Grid
@@ -80,7 +81,7 @@ class Patches(Dataset):
         return {
             "image": image.float(),
             "label": classes,
-            "corner": torch.from_numpy(self._box_corner(rng, classes[0].numpy())),
+            "corner": torch.from_numpy(self._box_corner(rng, as_drawn(classes[0].numpy()))),
             "spacing": torch.from_numpy(scan.spacing).float(),
         }
 

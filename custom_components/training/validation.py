@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ..inferers import infer
+from ..io.labels.partial import as_drawn, comparable
 from ..model import Recipe
 from ..runtime.events import ScanEvents
 from ..runtime.ranks import shared_map
@@ -60,6 +61,8 @@ class Validator(ScanEvents):
         if classes := classify(probabilities, scan.affine, self.recipe.cleanup, self.recipe.min_confidence).classes:
             start = np.linalg.solve(scan.affine, classes.affine[:, 3])[:3].round().astype(int)
             predicted[tuple(map(slice, start, start + classes.array.shape))] = classes.array
+        # An outer wall is scored as the first label, so that such a data set can still choose its epoch.
+        predicted, true = comparable(predicted, true), as_drawn(true)
         self.announce(
             {"image": image, "pred": torch.from_numpy(predicted)[None], "label": torch.from_numpy(true)[None]}
         )

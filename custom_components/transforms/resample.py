@@ -123,4 +123,6 @@ def resample_label(label: Volume, grid: Grid) -> Volume:
     if box is None:
         return Volume(np.zeros(grid.shape, np.uint8), grid.affine)
     part = crop(label, box)
-    return resample_classes(np.stack([part.array == n for n in range(1, part.array.max() + 1)]), part.affine, grid)
+    values = np.array(np.union1d(0, part.array[part.array > 0]), np.uint8)
+    classes = resample_classes(np.stack([part.array == value for value in values[1:]]), part.affine, grid)
+    return Volume(values[classes.array], grid.affine)

@@ -9,7 +9,7 @@ def check(inputs: Inputs) -> None:
     """Print the summary, and raise one error that lists every problem."""
     cases, problems = inputs.labelled()
     facts, problems = inspect_all(cases, problems, lambda case: read_case(inputs, case)[2])
-    print(summarise(facts))
+    print(summarise(facts, cases))
     refuse(problems)
     split_cases(cases, [case["digest"] for case in facts], (1, 0, 0), seed=0)  # refuses a copied scan on two sides
     print("No problems found.")

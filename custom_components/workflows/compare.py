@@ -36,7 +36,8 @@ def compare(folders: Sequence[Path], output_dir: Path) -> Path:
     runs = [_read(name, folder) for name, folder in zip(_names(folders), folders, strict=True)]
     for run in runs[1:]:
         _require_same_cases(runs[0], run)
-    rows = [row for label in runs[0].summary["labels"] for metric in SCORES for row in _rows(runs, label, metric)]
+    labels = [label for label in runs[0].summary["labels"] if all(label in run.summary["labels"] for run in runs)]
+    rows = [row for label in labels for metric in SCORES for row in _rows(runs, label, metric)]
     written = Written(output_dir)
     written.update_table("comparison.csv", rows, COLUMNS, keys=COLUMNS[:3])
     warnings = [f"{run.name}: {warning}" for run in runs for warning in run.summary["warnings"]]

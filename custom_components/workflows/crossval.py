@@ -68,13 +68,15 @@ def crossval(
     write_json(output_dir / FOLDS_FILE, plan)
 
     shared: dict[str, Any] = {"hu_offset": dataset.hu_offset, "device": flags.get("device"), "seed": seed}
+    labels: dict[str, Any] = {"label_map": dataset.label_map}
+    labels |= {"partial_labels": dataset.partial_labels} if dataset.partial_labels else {}
     predictions = output_dir / "predictions"
     for fold in range(folds):
         logger.info("Fold %d of %d", fold + 1, folds)
         ckpt_dir = output_dir / f"fold_{fold}"
         # The best epoch is chosen on patients drawn from the training folds, so the held-out fold stays unseen.
         sides = [replace(case, split="test" if n == fold else "train") for case, n in zip(cases, assigned, strict=True)]
-        training = {"cache_dir": output_dir / ".cache", "label_map": dataset.label_map, "train#dataset#data": sides}
+        training = {"cache_dir": output_dir / ".cache", "train#dataset#data": sides, **labels}
         run_config(root, "train.json", overlays, **training | flags | shared, ckpt_dir=ckpt_dir)
         held_out = {"dataset#data": [case for case in sides if case.split == "test"]}
         run_config(
@@ -92,7 +94,7 @@ def crossval(
     networks = first.load(_own_network(root, overlays, first.folder).get("network_def"))
     model = describe_model(first.card, networks) | {"weights_sha256": None}
     model["description"] = {"Model": f"{first.card.recipe.network_name}, out of fold in {folds} folds"}
-    scoring = {"dataset#data": cases, "run#predicted_by": model, "label_map": dataset.label_map}
+    scoring = {"dataset#data": cases, "run#predicted_by": model, **labels}
     run_config(root, "evaluate.json", (), **scoring | shared, prediction_dir=predictions, output_dir=output_dir)
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from torch import nn
 
 from ..errors import Fault, UserError
-from ..io import LabelledCase, Source, content_digest, find_masks, source_of
-from ..io.layouts.folders import pair_by_name
+from ..io import LabelledCase, Source, Volume, content_digest, find_masks, source_of
+from ..io.labels.partial import as_drawn, comparable
+from ..io.layouts.references import pair_by_name, scans_of
 from ..io.source import RESULT_MASK
-from ..metrics.cases import score_labels
+from ..metrics.cases import NOT_DRAWN, score_labels
 from ..model.card import Card
 from ..networks.cost import count_multiply_adds, count_parameters
 from ..reports.cohort import COHORT_FILES
@@ -78,7 +79,9 @@ def evaluate(
 
 def _supplied(folder: Path, cases: list[LabelledCase], split: str | None, model: dict[str, Any] | None) -> Predictions:
     cases = stated_split(cases, split)
-    masks = pair_by_name([case.image for case in cases], find_masks(folder), single=folder.is_file())
+    scans, found = [case.image for case in cases], find_masks(folder)
+    masks = {scan.name: mask for mask, scan in scans_of(found, scans).items()}
+    masks |= pair_by_name(scans, found, single=folder.is_file())
     failures = {case.name: f"{folder} has no mask named {case.name}." for case in cases if case.name not in masks}
     return Predictions(cases, masks, failures, {"split": split or "all", "left_out": {}, "model": model})
 
@@ -114,12 +117,16 @@ def _score(
 ) -> dict[str, Any]:
     task, mask = inference.dataset.task, predictions.masks[case.name]
     scan = inference.dataset.scan(case.image)
-    true, predicted = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
-    record: dict[str, Any] = {"labels": score_labels(task.labels, predicted, true), "measures": [], "pictured": False}
+    predicted: Volume
+    label, predicted = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
+    record: dict[str, Any] = {"labels": score_labels(task.scored, predicted, label), "measures": [], "pictured": False}
+    predicted = Volume(comparable(predicted.array, label.array), scan.affine)
+    true = Volume(as_drawn(label.array), scan.affine)
     record |= task.lesion_scores(predicted, true, scan, measures=inference.measures)
     if inference.measures:
         ours, theirs = task.measure(predicted, scan), task.measure(true, scan)
-        record["measures"] += task.agreement(ours, theirs)
+        undrawn = [name for name, scores in record["labels"].items() if scores["outcome"] == NOT_DRAWN]
+        record["measures"] += task.agreement(ours, theirs, undrawn)
         record["pictured"] = inference.report and write_surface_errors(
             folder / SURFACES, ours.surfaces, theirs.surfaces
         )
@@ -132,7 +139,7 @@ def _summarise(results: Results, statuses: Sequence[Status], predictions: Predic
     results.record(EVALUATION, statuses, **predictions.record)
     details = {"bundle": task.name, **predictions.details}
     summary = write_evaluation(
-        statuses, details, labels=list(task.labels.values()), lesions=task.counts_lesions, written=results.written()
+        statuses, details, labels=list(task.scored), lesions=task.counts_lesions, written=results.written()
     )
     dice = {label: scores["dice"] for label, scores in summary["labels"].items() if scores["dice"]["count"]}
     for label, scores in dice.items():

@@ -10,8 +10,9 @@ from monai.transforms import Compose
 from torch import nn
 
 from ..errors import Fault, UserError
-from ..io import Source, file_digest, write_dicom_seg, write_volume
+from ..io import Source, file_digest, write_dicom_report, write_dicom_seg, write_volume
 from ..io.digests import grid_digest
+from ..io.layouts.discovery import unread_files
 from ..io.points import Point, points_for
 from ..io.source import RESULT_MASK, RESULT_SCAN
 from ..model import StoredModel
@@ -25,7 +26,7 @@ from ..runtime.effects import INFERENCE_PARTS
 from ..runtime.events import ScanEvents
 from ..runtime.parts import parts_digest
 from ..runtime.pipeline import run_steps, steps_of
-from ..runtime.results import DICOM_SEG, Results, Status
+from ..runtime.results import DICOM_SEG, DICOM_SR, Results, Status
 from ..transforms import MeasureMaskd
 from ..transforms.steps import Data, mask_of
 
@@ -55,13 +56,14 @@ class Inference(ScanEvents):
         overwrite: bool = False,
         report: bool = True,
         dicom_seg: bool = False,
+        dicom_sr: bool = False,
         distributed: bool = False,
     ) -> None:
         super().__init__(device, val_handlers)
         self.dataset, self.model, self.network, self.output_dir = dataset, model, network, output_dir
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
         self.points, self.overwrite, self.report = points, overwrite, report
-        self.dicom_seg, self.distributed = dicom_seg, distributed
+        self.dicom_seg, self.dicom_sr, self.distributed = dicom_seg, dicom_sr, distributed
         self.measures = any(isinstance(step, MeasureMaskd) for step in steps_of(postprocessing))
         self._computed: Data | None = None
 
@@ -69,8 +71,9 @@ class Inference(ScanEvents):
         return Results(self.output_dir, self.dataset.task, overwrite=self.overwrite)
 
     def load(self) -> list[nn.Module]:
-        if self.dicom_seg and not find_spec("highdicom"):
-            raise UserError("--dicom_seg needs highdicom. Install it: pip install highdicom", Fault.SETTING)
+        if (self.dicom_seg or self.dicom_sr) and not find_spec("highdicom"):
+            flag = "--dicom_seg" if self.dicom_seg else "--dicom_sr"
+            raise UserError(f"{flag} needs highdicom. Install it: pip install highdicom", Fault.SETTING)
         return [member.to(self.state.device) for member in self.model.load(self.network)]
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
@@ -103,8 +106,14 @@ class Inference(ScanEvents):
             statuses += Cohort(INFERENCE, results, results.inference_files).run(jobs, self._tell_handlers)
             if ranks.rank() == 0:
                 details = {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
-                results.record(INFERENCE, statuses, **details, warnings=card.warnings)
+                results.record(INFERENCE, statuses, **details, warnings=card.warnings, not_read=self._unread())
         return statuses
+
+    def _unread(self) -> list[str]:
+        if self.dataset.data is not None or not self.dataset.root.is_dir():
+            return []
+        files = unread_files(self.dataset.root, [self.results().path])
+        return [file.relative_to(self.dataset.root).as_posix() for file in files]
 
     def _job(self, source: Source, networks: list[nn.Module], settings: list[Any], points: list[Point]) -> Job:
         def key() -> list[Any]:
@@ -119,6 +128,7 @@ class Inference(ScanEvents):
             MEASUREMENTS: self.measures,
             REPORT: self.measures and self.report,
             DICOM_SEG: self.dicom_seg and source.is_dicom,
+            DICOM_SR: self.dicom_sr and self.measures and source.is_dicom,
         }
         work = partial(self._one, source, networks, points)
         return Job(source, key, work, needs=[name for name, wanted in needs.items() if wanted], objection=objection)
@@ -133,15 +143,19 @@ class Inference(ScanEvents):
             partial(self.dataset.scan, source),
         )
         card, task, mask = self.model.card, self.dataset.task, mask_of(data)
-        write_volume(folder / RESULT_MASK, mask)
+        write_volume(folder / RESULT_MASK, mask, data["scan"].forms)
         if data["scan"].regridded:
             write_volume(folder / RESULT_SCAN, data["scan"])
         if self.dicom_seg and source.is_dicom:
-            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=task.labels, algorithm=card.recipe.network_name)
+            model = {"algorithm": card.recipe.network_name, "trained_on": card.provenance.describe()}
+            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=task.labels, **model)
         lasting = [*card.warnings, *data.get("warnings", ())]
         facts = {"model": card.describe(), "warnings": lasting, "inference_seconds": data["inference_seconds"]}
         if result := data.get("case_result"):
             write_case(folder, result, task.page(result) if self.report else None)
+            if self.dicom_sr and source.is_dicom:
+                notes = [result.finding, *(": ".join(row) for row in card.describe().items()), *result.warnings]
+                write_dicom_report(folder / DICOM_SR, task.parts(result.morphometry.values), source, notes=notes)
             lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
             facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
         self._computed = data

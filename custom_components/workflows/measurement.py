@@ -9,7 +9,8 @@ import torch
 from ..errors import UserError
 from ..io import Source, Volume, file_digest, find_masks, find_scans, source_of
 from ..io.digests import grid_digest
-from ..io.layouts.folders import pair_by_name
+from ..io.layouts.folders import scans_beside
+from ..io.layouts.references import pair_by_name, scan_of, scans_of, why_unrelated
 from ..io.points import Point, points_for
 from ..io.source import RESULT_MASK
 from ..reports import write_case
@@ -31,10 +32,7 @@ def measure_cohort(
     overwrite: bool = False,
 ) -> None:
     masks, results = find_masks(dataset.root), Results(output_dir, dataset.task, overwrite=overwrite)
-    scans = {}
-    if image_dir:
-        found = find_scans(Path(image_dir), exclude=[results.path])
-        scans = pair_by_name(masks, found, single=dataset.root.is_file() or found[0].path == Path(image_dir))
+    scans = _scans(masks, dataset.root, image_dir, results.path)
     given = points_for(points, dataset.task.point_kinds, [mask.name for mask in masks])
     jobs = [
         _Case(dataset, results, mask, scans.get(mask.name), image_dir, given.get(mask.name, []), report).job()
@@ -46,6 +44,18 @@ def measure_cohort(
             if ranks.rank() == 0:
                 results.record(MEASUREMENT, statuses)
         conclude(statuses, results.path)
+
+
+def _scans(masks: list[Source], root: Path, image_dir: Path | str | None, results: Path) -> dict[str, Source]:
+    """By their masks' names. A DICOM label needs no ``image_dir`` if its series lies beside it."""
+    if image_dir:
+        found = find_scans(Path(image_dir), exclude=[results])
+        single = root.is_file() or masks[0].path == root or found[0].path == Path(image_dir)
+        referred = {mask.name: scan for mask, scan in scans_of(masks, found).items()}
+        return pair_by_name(masks, found, single=single) | referred
+    referring = [mask for mask in masks if mask.is_dicom]
+    found = scans_beside(masks, root) if referring and root.is_dir() else []
+    return {mask.name: scan for mask in referring if (scan := scan_of(mask, found))}
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,8 @@ class _Case:
             raise UserError(
                 f"{self.image_dir} has no scan named {mask.name} for {mask.path}. Give the two the same name."
             )
+        if self.scan and (problem := why_unrelated(self.mask, self.scan)):
+            raise UserError(problem)
         scan = self.scan and [file_digest(self.scan), self.dataset.offset_of(self.scan)]
         return [
             self.dataset.digest(self.mask),
@@ -84,6 +96,8 @@ class _Case:
         task, origin = self.dataset.task, origin_of(self.mask)
         scan = self._read_scan()
         mask = self.dataset.mask(self.mask, like=scan)
+        if scan and not origin.fact("model") and (problem := task.mask_problem(mask, scan)):
+            raise UserError(f"{self.mask.path} {problem}")
         known = {"model": origin.fact("model"), "warnings": origin.warnings, "points": self.points}
         result = task.describe(self.mask.name, mask, scan, **known)
         write_case(folder, result, task.page(result) if self.report else None)

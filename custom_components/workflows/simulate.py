@@ -7,7 +7,7 @@ from tqdm import tqdm
 from .. import __version__
 from ..errors import Fault, UserError
 from ..io import Source, file_digest, find_masks, find_scans, read_mask, read_scan, write_volume
-from ..io.layouts.folders import pair_by_name
+from ..io.layouts.references import pair_by_name
 from ..simulation.manifest import read_manifest, write_manifest
 from ..tasks import Task
 

@@ -87,7 +87,7 @@ class Training:
             facts, problems = inspect_all(cases, problems, lambda case: self._prepare(case, cached[case]))
             refuse(problems)
             if ranks.rank() == 0:
-                logger.info("%s", summarise(facts))
+                logger.info("%s", summarise(facts, cases))
             progress = progress or self._new_run(cases, facts, parent)
             progress.identity = identity.as_json()
             self._finish(self._train(progress, cached))

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pydicom
 import pytest
@@ -99,7 +97,7 @@ def test_real_series(tmp_path, real_data, name):
     assert mask.array[tuple(index.T)].all()
 
 
-def test_refusals_leave_no_file(tmp_path, monkeypatch):
+def test_refusals_leave_no_file(tmp_path):
     write_dicom_series(tmp_path / "ct", HU, AFFINE)
     dicom, nifti = source_of(tmp_path / "ct"), source_of(write_nifti(tmp_path / "a.nii", HU, AFFINE))
 
@@ -109,6 +107,4 @@ def test_refusals_leave_no_file(tmp_path, monkeypatch):
 
     refuse(nifti, AFFINE, "not DICOM")
     refuse(dicom, TILTED, "grid")
-    monkeypatch.setitem(sys.modules, "highdicom", None)
-    refuse(dicom, AFFINE, r"\[dicom-seg\]")
     assert not (tmp_path / "seg.dcm").exists()

@@ -218,7 +218,6 @@ def test_a_written_mask_has_its_scans_affine_bit_for_bit_and_none_of_its_text(tm
     written = nib.load(tmp_path / "out" / "mask.nii.gz")
     np.testing.assert_array_equal(written.affine, nib.load(tmp_path / "a.nii").affine)
     np.testing.assert_array_equal(np.asarray(written.dataobj), MASK, strict=True)
-    assert (written.header["qform_code"] == 0) == bool(tilt)
     assert b"Secret" not in gzip.decompress((tmp_path / "out" / "mask.nii.gz").read_bytes())
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["mask.nii.gz"]
 

@@ -62,7 +62,7 @@ def test_a_label_whose_editor_squared_up_the_directions_is_accepted(tmp_path):
         (TRUTH, AFFINE @ np.diag([-1, 1, 1, 1]), "shifted"),
         (TRUTH, AFFINE @ np.diag([1, 1, 1.05, 1]), "not on its scan's grid"),
         (TRUTH, np.eye(4), "not on its scan's grid"),
-        (TRUTH[1:], moved(AFFINE, (1, 0, 0)), "not on its scan's grid"),
+        (TRUTH[1:], moved(AFFINE, (2, 0, 0)), "not on its scan's grid"),
         (TRUTH * 3, AFFINE, "holds 3, 6.*--label_map"),
         (TRUTH.astype(np.int16) * 256, AFFINE, "holds 256, 512"),
         (-TRUTH.astype(np.int16), AFFINE, "holds -2, -1"),
@@ -109,6 +109,11 @@ LAYERS = np.uint8([TRUTH > 0, TRUTH == 1])
         (SWAPPED, [("Thrombus", 0, 1), ("lumen", 0, 2)], None),
         (SWAPPED, [("Thrombus", 0, 1), ("lumen", 0, 2)], {1: 2, 2: 1}),
         (SWAPPED, [("ILT", 0, 1), ("aortic lumen", 0, 2)], {1: 2, 2: 1}),
+        (SWAPPED, [("mural thrombus", 0, 1), ("aortic lumen", 0, 2)], None),
+        (SWAPPED, [("ILT", 0, 1), ("Aorta", 0, 2), ("unused", 0, 3)], None),
+        (SWAPPED, [("clot", 0, 1), ("blood", 0, 2)], None),
+        (SWAPPED, [("red", 0, 1), ("blue 2", 0, 2)], {"Red": "thrombus", "blue_2": 1}),
+        (LAYERS, [("OuterWall", 0, 1), ("lumen", 1, 1)], None),
         (LAYERS, [("thrombus", 0, 1), ("Lumen_1", 1, 1)], None),
     ],
 )
@@ -122,10 +127,11 @@ def test_slicer_segments_by_name_layer_and_cropped_extent(tmp_path, array, segme
     ("array", "segments", "offset", "cause"),
     [
         (SWAPPED, [("thrombus", 0, 1), ("Segment_2", 0, 2)], 0, "segment 2"),
-        (SWAPPED, [("mural thrombus", 0, 1), ("aortic lumen", 0, 2)], 0, "segment 1"),
+        (SWAPPED, [("red", 0, 1), ("blue", 0, 2)], 0, "segment 1"),
+        (SWAPPED, [("aorta without thrombus", 0, 1), ("lumen", 0, 2)], 0, "segment 1"),
         (LAYERS, [("Segment_1", 0, 1), ("Segment_2", 1, 1)], 0, "segment 1"),
         (MASK.clip(0, 1), [("Aneurysm", 0, 1)], 0, "segment 1"),
-        (MASK * 3, [("kidney", 0, 3)], 0, "holds 3"),
+        (MASK * 3, [("kidney", 0, 3)], 0, "only other structures"),
         (MASK, [("lumen", 0, 1)], 7, "grid"),
         (MASK[:-4], [("lumen", 0, 1)], 1.5, "shifted"),
     ],
@@ -151,9 +157,7 @@ def test_no_label_map(value):
     assert parse_label_map(value) is None
 
 
-@pytest.mark.parametrize(
-    "value", [255, True, (255, 1), "255:lumen", "255:1,255:2", "0.5:1", "255:1.5", "255:1.05", "1:-1"]
-)
+@pytest.mark.parametrize("value", [255, True, (255, 1), "255:1,255:2", "0.5:1", "255:1.5", "255:1.05", "1:-1"])
 def test_unclear_label_maps_are_refused(value):
     with pytest.raises(UserError, match="such as 255:1"):
         parse_label_map(value)

@@ -13,6 +13,7 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from scipy.spatial.transform import Rotation
+from skimage.measure import find_contours, marching_cubes
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 AXIS_ORDERS = [
@@ -203,6 +204,43 @@ def write_dicom_series(folder, array, affine, *, names=None, places=None, rescal
         values |= {keyword: value(index) if callable(value) else value for keyword, value in tags.items()}
         files.append(_save(folder / (names[index] if names else f"{index:03}.dcm"), values, compressed=compressed))
     return files
+
+
+def write_rtstruct(path, regions, affine, series):
+    """``regions`` maps names to boolean arrays. ``series`` are the files that it refers to."""
+    first = pydicom.dcmread(series[0])
+
+    def contours(mask):
+        for index in range(mask.shape[2]):
+            for outline in find_contours(np.pad(mask[..., index], 1), 0.5):
+                points = nib.affines.apply_affine(LPS @ affine, np.c_[outline[:-1] - 1, [index] * (len(outline) - 1)])
+                yield _dataset(ContourGeometricType="CLOSED_PLANAR", ContourData=_decimals(points.ravel()))
+
+    slices = [_dataset(ReferencedSOPInstanceUID=pydicom.dcmread(file).SOPInstanceUID) for file in series]
+    referred = _dataset(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=slices)
+    frame = _dataset(
+        FrameOfReferenceUID=first.FrameOfReferenceUID,
+        RTReferencedStudySequence=[_dataset(RTReferencedSeriesSequence=[referred])],
+    )
+    values = {
+        **{"SOPClassUID": uid.RTStructureSetStorage, "SOPInstanceUID": uid.generate_uid(), "Modality": "RTSTRUCT"},
+        "ReferencedFrameOfReferenceSequence": [frame],
+        "StructureSetROISequence": [_dataset(ROINumber=n, ROIName=name) for n, name in enumerate(regions, 1)],
+        "ROIContourSequence": [
+            _dataset(ReferencedROINumber=n, ContourSequence=list(contours(mask)))
+            for n, mask in enumerate(regions.values(), 1)
+        ],
+    }
+    return _save(path, values, compressed=False)
+
+
+def write_stl(path, mask, affine, space=None):
+    vertices, faces, *_ = marching_cubes(np.pad(mask, 1), 0.5)
+    triangles = nib.affines.apply_affine(affine if space == "RAS" else LPS @ affine, vertices - 1)[faces]
+    records = np.zeros(len(faces), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+    records["corners"] = triangles
+    header = (f"3D Slicer output. SPACE={space}" if space else "").encode().ljust(80)
+    return _write(path, header + np.uint32(len(faces)).tobytes() + records.tobytes())
 
 
 def write_enhanced_dicom(path, array, affine, *, places=None, rescales=None, compressed=False, **tags):

@@ -14,8 +14,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from tests.bundles.test_label_forms import AFFINE, THROMBUS, data_set
 from tests.io.writers import AXIS_ORDERS, write_nifti
-from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, read, run, same_weights, toy_scan, voxels, weights
+from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, read, run, same_weights, succeeds, toy_scan, voxels, weights
 
 pytestmark = pytest.mark.label
 
@@ -194,13 +195,23 @@ def test_slicers_lumen_trains_as_lumen_and_a_failed_run_says_so(server):
     _, label, affine = toy_scan(AORTA, 30)
     server.submit_as_slicer(AORTA, {"lumen": label == 1}, affine)
     assert voxels(server.studies / f"labels/final/{AORTA}.nii.gz").max() == 2
-    server.train(AORTA, max_epochs=1, val_split=0)
-    assert "thrombus volume, mm³: in 0 of 3 cases" in (server.folder / "server.log").read_text()
+    server.train(AORTA, max_epochs=1, val_split=0, partial_labels="lumen")
+    log = (server.folder / "server.log").read_text()
+    assert "thrombus volume, mm³: in 0 of 3 cases" in log and "3 of 3 labels are of the lumen alone" in log
     server.train(HEAD, "ERROR", max_epochs=1)
     assert server.stats()["status"] == "failed" and "segment 'lumen'" in server.stats()["error"]
     server.train(HEAD, "ERROR", max_epochs=1, force_multi_gpu=True, gpus="0")
     assert server.stats()["status"] == "failed"
     server.call(f"/datastore/label?id={AORTA}&tag=final", method="DELETE")
+
+
+@pytest.mark.parametrize("form", ["overlapping SEG", "label map SEG", "RTSTRUCT", "mask as a series", "surfaces"])
+def test_its_environment_reads_each_form_of_label(form, tmp_path):
+    """It has pydicom 2, and no highdicom."""
+    said = succeeds(
+        [REPOSITORY / ".venv-label/bin/aneurysm-bundles", "check", AORTA, data_set(tmp_path, form)], tmp_path
+    )
+    assert f"thrombus volume, mm³: {THROMBUS.sum() * abs(np.linalg.det(AFFINE)):,.0f}" in said
 
 
 def test_restart_keeps_what_was_trained_and_foreign_weights_give_no_mask(server, trained):

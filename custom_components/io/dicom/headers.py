@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 CT_STORAGE = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.2(\.[12])?")  # classic, enhanced and legacy converted
-OVERLAY_MODALITIES = {"SEG", "RTDOSE"}
+LABEL_MODALITIES = ("SEG", "RTSTRUCT")
+PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MAXIP|VRT|PROJECTION)(?![A-Z])")
+HOUNSFIELD = re.compile(r"|US|HU.*|HOUNSFIELD.*|HOUNDSFIELD.*")  # US is "unspecified", which converters write for HU
+RESCALE = "PixelValueTransformationSequence"
+REFERRING = ("ReferencedSeries", "ReferencedFrameOfReference", "SourceImage", "SourceInstance")
+REFERENCES = ("ReferencedSOPInstanceUID", "SeriesInstanceUID")
 PLACEHOLDER_PATIENT = re.compile(r"|anon[a-z]*|unknown|none|null|n/?a|removed|de-?identified|patient|id|0+|x+|\W+")
 # Anonymisers blank the series UID, so these must tell two series apart in its place.
 SERIES_TRAITS = ("SeriesDescription", "SeriesTime", "ConvolutionKernel", "PixelSpacing", "Rows", "Columns")
@@ -48,12 +53,20 @@ class Header:
     is_picture: bool = False  # a scout or a screen capture
     is_damaged: bool = False
     frames: tuple[Frame, ...] = ()
+    traits: str = ""  # ``series`` without the UIDs
+    acquisition: tuple[float, ...] = ()
+    time: str = ""
+    uids: frozenset[str] = frozenset()
+    refers_to: frozenset[str] = frozenset()
+    frame_of_reference: str = ""
+    label_kind: str = ""  # SEG or RTSTRUCT
+    unusable: str = ""  # why its values are no CT slice's
 
 
 def read_header(file: Path) -> Header | None:
-    """``None`` for a file that is not a DICOM image. Never raises: a file that cannot be parsed is marked damaged."""
+    """``None`` for a file that is no DICOM image or label. Never raises: a broken file is marked damaged."""
     try:
-        if not _may_be_dicom(file):
+        if not may_be_dicom(file):
             return None
         import pydicom
 
@@ -63,7 +76,7 @@ def read_header(file: Path) -> Header | None:
         return Header(file, is_damaged=True)
 
 
-def _may_be_dicom(file: Path) -> bool:
+def may_be_dicom(file: Path) -> bool:
     if has_suffix(file, DICOM_SUFFIXES):
         return True
     try:
@@ -73,6 +86,10 @@ def _may_be_dicom(file: Path) -> bool:
             start = stream.read(132)
     except OSError:
         return False
+    return starts_as_dicom(file, start)
+
+
+def starts_as_dicom(file: Path, start: bytes) -> bool:
     # Old archives omit the preamble, and begin with an early element of group 2 or 8. So may a .raw file, by chance.
     lacks_preamble = not file.suffix[1:].isalpha() and re.match(rb"[\x02\x08]\x00[\x00-\x16]\x00", start) is not None
     return start[128:] == b"DICM" or lacks_preamble
@@ -82,31 +99,70 @@ def _header(file: Path, dataset: "Dataset") -> Header | None:
     sop_class = str(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
     modality = _text(dataset, "Modality").upper()
     is_ct_storage = CT_STORAGE.fullmatch(sop_class) is not None
+    if modality in LABEL_MODALITIES:
+        return Header(file, label_kind=modality, refers_to=_references(dataset), frame_of_reference=_frame(dataset))
     if "BitsAllocated" not in dataset:
         # A report or a DICOMDIR has no image, and neither has a slice that was cut short.
         is_whole = not is_ct_storage and (
             "SOPInstanceUID" in dataset or "DirectoryRecordSequence" in dataset or modality
         )
         return None if is_whole else Header(file, is_damaged=True)
-    if modality in OVERLAY_MODALITIES:
+    if modality == "RTDOSE":
         return None
     image_type = _text(dataset, "ImageType").upper()
     is_picture = any(word in image_type for word in ("LOCALIZER", "SCREEN")) or dataset.get("SamplesPerPixel", 1) != 1
-    frames = () if is_picture else _frames(file, dataset)
+    frames = () if is_picture else frames_of(file, dataset)
     patient, study, series = (_text(dataset, key) for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID"))
     number = _text(dataset, "SeriesNumber")
-    traits = series or [_text(dataset, keyword) for keyword in SERIES_TRAITS]
+    traits = [_text(dataset, keyword) for keyword in SERIES_TRAITS]
     return Header(
         file,
         patient="" if PLACEHOLDER_PATIENT.fullmatch(patient.lower()) else opaque_key(patient),
         study=study and opaque_key(study),
-        series=opaque_key(str((patient, study, number, modality, traits))),
+        series=opaque_key(str((patient, study, number, modality, series or traits))),
         has_series_uid=bool(series),
         series_number=int(number) if number.isdecimal() else None,
         is_ct=modality in ("CT", "OT", ""),
         is_picture=is_picture or (len(frames) < 2 and "SECONDARY" in image_type) or not (frames or is_ct_storage),
         frames=frames,
+        traits=opaque_key(str((patient, number, modality, traits))),
+        acquisition=tuple(_number(dataset, key) for key in ("TemporalPositionIdentifier", "AcquisitionNumber")),
+        time=_text(dataset, "AcquisitionDate") + _text(dataset, "AcquisitionTime"),
+        uids=frozenset(opaque_key(uid) for uid in (series, _text(dataset, "SOPInstanceUID")) if uid),
+        refers_to=_references(dataset),
+        frame_of_reference=_frame(dataset),
+        unusable=_why_unusable(dataset, image_type),
     )
+
+
+def _why_unusable(dataset: "Dataset", image_type: str) -> str:
+    described = _text(dataset, "SeriesDescription").upper() * ("ORIGINAL" not in image_type)
+    if PROJECTION.search(f"{image_type} {described}"):
+        return "is a projection (such as a MIP), not a series of slices"
+    groups = [
+        *dataset.get("PerFrameFunctionalGroupsSequence", [])[:1],
+        *dataset.get("SharedFunctionalGroupsSequence", []),
+    ]
+    if not HOUNSFIELD.fullmatch(str(_lookup(dataset, groups, RESCALE, "RescaleType") or "").strip().upper()):
+        return "has a RescaleType other than HU, as an iodine map or another spectral result has"
+    return ""
+
+
+def _references(dataset: "Dataset") -> frozenset[str]:
+    """The series and slices that are named anywhere within its sequences."""
+    items = (item for key in dataset.dir("Sequence") if key.startswith(REFERRING) for item in dataset[key].value)
+    elements = (element for item in items for element in item.iterall())
+    return frozenset(opaque_key(str(one.value)) for one in elements if one.keyword in REFERENCES and one.value)
+
+
+def _frame(dataset: "Dataset") -> str:
+    uid = _text((dataset.get("ReferencedFrameOfReferenceSequence") or [dataset])[0], "FrameOfReferenceUID")
+    return uid and opaque_key(uid)
+
+
+def _number(dataset: "Dataset", keyword: str) -> float:
+    text = _text(dataset, keyword)
+    return float(text) if text.isdecimal() else 0.0
 
 
 def _text(dataset: "Dataset", keyword: str) -> str:
@@ -114,7 +170,7 @@ def _text(dataset: "Dataset", keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _frames(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
+def frames_of(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
     """Every frame, or none if any lacks its geometry."""
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [None]
     if len(per_frame) != int(dataset.get("NumberOfFrames") or 1):
@@ -137,8 +193,8 @@ def _frames(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
                 orientation=tuple(map(float, orientation)),
                 spacing=(float(spacing[1]), float(spacing[0])),
                 thickness=float(_lookup(dataset, groups, "PixelMeasuresSequence", "SliceThickness") or 0),
-                slope=float(_lookup(dataset, groups, "PixelValueTransformationSequence", "RescaleSlope") or 1),
-                intercept=float(_lookup(dataset, groups, "PixelValueTransformationSequence", "RescaleIntercept") or 0),
+                slope=float(_lookup(dataset, groups, RESCALE, "RescaleSlope") or 1),
+                intercept=float(_lookup(dataset, groups, RESCALE, "RescaleIntercept") or 0),
             )
         )
     return tuple(frames)

@@ -1,5 +1,6 @@
 """DICOM pixel data, decoded file by file and rescaled frame by frame."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from functools import lru_cache
@@ -17,21 +18,29 @@ from .stack import SAME_POSITION_MM, Stack, describe_position
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+UNCOMPRESSED = re.compile(r"1\.2\.840\.10008\.1\.2(\.1|\.1\.99|\.2)?")
+DECODED = re.compile(r"1\.2\.840\.10008\.1\.2\.(5|4\.(5[017]|70|8[01]|9[01]))")  # RLE, JPEG, JPEG-LS and JPEG 2000
+UNDECODED = {r".*\.4\.11[012]": "JPEG XL", r".*\.4\.20[123]": "high-throughput JPEG 2000", r".*\.4\.10\d.*": "MPEG"}
 PIXEL_KEYWORDS = ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData")
 
 
 def read_slices(source: Source, stack: Stack) -> Iterator[np.ndarray]:
     """The rescaled (X, Y) values at each of the stack's positions."""
-    decode = lru_cache(maxsize=2)(stored_pixels)
+    decode = lru_cache(maxsize=2)(_pixels_and_padding)
 
     def values(frame: Frame) -> np.ndarray:
-        return decode(frame.file)[frame.index].T * frame.slope + frame.intercept
+        pixels, padding = decode(frame.file)
+        plane = pixels[frame.index].T
+        rescaled = plane * frame.slope + frame.intercept
+        if padding:
+            rescaled[_at_the_rim((plane >= padding[0]) & (plane <= padding[1]))] = np.nan
+        return rescaled
 
     for first, *copies in stack.frames:
         plane = values(first)
         for copy in copies:
             same_place = np.allclose(copy.position, first.position, rtol=0, atol=2 * SAME_POSITION_MM)
-            if not (same_place and np.array_equal(values(copy), plane)):
+            if not (same_place and np.array_equal(values(copy), plane, equal_nan=True)):
                 raise UserError(
                     f"{source.path} has two different slices at {describe_position(first)} ({first.file.name} and "
                     f"{copy.file.name}). Export each phase or reconstruction to a folder of its own."
@@ -39,22 +48,46 @@ def read_slices(source: Source, stack: Stack) -> Iterator[np.ndarray]:
         yield plane
 
 
+def _at_the_rim(padded: np.ndarray) -> np.ndarray:
+    """Metal saturates at 4095 too, so only what lies outside the field of view counts as padding."""
+    from scipy import ndimage
+
+    pieces = ndimage.label(np.pad(padded, 1, constant_values=True))[0]
+    return pieces[1:-1, 1:-1] == pieces[0, 0]
+
+
 def stored_pixels(file: Path) -> np.ndarray:
     """(frames, rows, columns), before any rescale."""
+    return _pixels_and_padding(file)[0]
+
+
+def _pixels_and_padding(file: Path) -> tuple[np.ndarray, list[int]]:
+    """With the lowest and highest stored value of the declared padding, if there is any."""
     import pydicom
 
+    syntax = ""
     try:
         with quiet_pydicom():
             dataset = pydicom.dcmread(file, force=True)
             # A file with no meta header is in DICOM's default encoding.
             if not dataset.file_meta.get("TransferSyntaxUID"):
                 dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-            is_compressed = dataset.file_meta.TransferSyntaxUID.is_compressed
-            pixels = _decompressed(dataset) if is_compressed else _without_spare_bits(dataset)
-            return pixels.reshape(int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
+            syntax = dataset.file_meta.TransferSyntaxUID
+            pixels = _without_spare_bits(dataset) if UNCOMPRESSED.fullmatch(syntax) else _decompressed(dataset)
+            ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+            # Scanners write -2000 as 63536, so it is the bits that count.
+            padding = np.array([end for end in ends if isinstance(end, int)], int).astype(pixels.dtype).tolist()
+            shape = int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns
+            return pixels.reshape(shape), padding and [min(padding), max(padding)]
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # neither pydicom nor ITK has one type for a broken file
+        if syntax and not (UNCOMPRESSED.fullmatch(syntax) or DECODED.fullmatch(syntax)):
+            name = next((name for pattern, name in UNDECODED.items() if re.fullmatch(pattern, syntax)), "a rare method")
+            raise UserError(
+                f"{file} is compressed with {name}, which cannot be decoded here (transfer syntax {syntax}). "
+                "Export it uncompressed, or as lossless JPEG or JPEG 2000."
+            ) from error
         raise damaged(file, "DICOM") from error
 
 

@@ -8,53 +8,35 @@ import numpy as np
 
 from ... import __version__
 from ...errors import UserError
-from ..atomic import atomic_path
 from ..grids import onto_grid
-from ..quiet import quiet_highdicom, quiet_pydicom
-from ..source import Source, reading
+from ..labels.colours import LABEL_COLOURS
+from ..source import Source
 from ..volume import Volume
-from .headers import Frame
-from .stack import read_stack
+from .derived import MAX_NAME_LENGTH, new_series, series_of, writing
 
 if TYPE_CHECKING:
     from highdicom.seg import SegmentDescription
     from pydicom import Dataset
 
-SOFTWARE = "aneurysm-bundles"
-MAX_NAME_LENGTH = 64  # DICOM's long string
 # SNOMED CT: each label's category, then its type.
-_ALTERED, _ANATOMY = ("49755003", "Morphologically Abnormal Structure"), ("123037004", "Anatomical Structure")
+_ALTERED, _ANATOMY = ("49755003", "Morphologically Abnormal Structure"), ("91723000", "Anatomical Structure")
 _TISSUE = ("85756007", "Tissue")
 CODES = {
     "aneurysm": (_ALTERED, ("85659009", "Aneurysm")),
     "lumen": (_ANATOMY, ("91747007", "Lumen of blood vessel")),
     "thrombus": (_ALTERED, ("396339007", "Thrombus")),
 }
-# DICOM lets these be empty but not absent, and anonymisers remove them.
-MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
-SHARED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 
-def write_dicom_seg(path: Path, mask: Volume, source: Source, *, labels: Mapping[int, str], algorithm: str) -> None:
-    """Write ``mask``, which is on the grid of ``read_scan(source)``, as one BINARY segment a label.
+def write_dicom_seg(
+    path: Path, mask: Volume, source: Source, *, labels: Mapping[int, str], algorithm: str, trained_on: str = ""
+) -> None:
+    """Write ``mask``, which is on the grid of ``read_scan(source)``, as one BINARY segment a label."""
+    import highdicom as hd
 
-    Like any DICOM object, the file carries the patient and study of its series.
-    """
-    try:
-        import highdicom as hd
-    except ImportError as error:
-        raise UserError("DICOM SEG needs highdicom. Install it: pip install 'aneurysm-bundles[dicom-seg]'") from error
-    if not source.is_dicom:
-        raise UserError(f"{source.path} is not DICOM, and a DICOM SEG must refer to a series. Use the NIfTI mask.")
-    with reading(source), quiet_pydicom():
-        stack = read_stack(source)
-        grid = Volume(np.broadcast_to(np.uint8(0), stack.shape), stack.affine)
-        frames = [copies[0] for copies in stack.frames]
-        planes = stack.to_slices(onto_grid(path, mask, grid).array).T
-        images = _source_images(frames)
+    stack, images = series_of(source, "SEG")
+    grid = Volume(np.broadcast_to(np.uint8(0), stack.shape), stack.affine)
+    frames, planes = [copies[0] for copies in stack.frames], stack.to_slices(onto_grid(path, mask, grid).array).T
     if len(images) < len(frames):
         if len(images) > 1 or len(frames) != images[0].NumberOfFrames:
             raise UserError(
@@ -66,64 +48,26 @@ def write_dicom_seg(path: Path, mask: Volume, source: Source, *, labels: Mapping
     numbers[sorted(labels)] = np.arange(1, len(labels) + 1)
     planes = np.ascontiguousarray(numbers[planes])
 
-    with atomic_path(path) as partial, quiet_highdicom():
-        try:
-            hd.seg.Segmentation(
-                source_images=images,
-                pixel_array=planes,
-                segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_segment(int(numbers[key]), labels[key], algorithm) for key in sorted(labels)],
-                series_instance_uid=hd.UID(),
-                omit_empty_frames=bool(planes.any()),
-                series_number=9001,
-                sop_instance_uid=hd.UID(),
-                instance_number=1,
-                manufacturer=SOFTWARE,
-                manufacturer_model_name=SOFTWARE,
-                software_versions=__version__,
-                device_serial_number="0",
-                series_description="Aneurysm segmentation, for research only",
-            ).save_as(partial)
-        except (ValueError, TypeError, AttributeError, KeyError) as error:  # its text may quote the patient's header
-            raise UserError(
-                f"{source.path} has headers from which no valid DICOM SEG can be made. Use the NIfTI mask."
-            ) from error
+    with writing(path, source, "SEG") as partial:
+        segments = [_segment(int(numbers[key]), key, labels[key], algorithm, trained_on) for key in sorted(labels)]
+        hd.seg.Segmentation(
+            source_images=images,
+            pixel_array=planes,
+            segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+            segment_descriptions=segments,
+            omit_empty_frames=bool(planes.any()),
+            **new_series(9001, "Aneurysm segmentation"),
+        ).save_as(partial)
         if not np.array_equal(_read_back(partial, images, len(planes)), planes):
             raise UserError(f"{path} did not read back as the mask, so it was not kept. Use the NIfTI mask.")
 
 
-def _source_images(frames: list[Frame]) -> list["Dataset"]:
-    """The series' headers in slice order, with what an anonymiser removed filled in."""
-    import pydicom
-    from pydicom.uid import CTImageStorage, generate_uid
-
-    by_file = {frame.file: frame for frame in frames}
-    images: list[Dataset] = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in by_file]
-    shared = {keyword: images[0].get(keyword) or generate_uid() for keyword in SHARED_UIDS}
-    has_own_uids = len({image.get("SOPInstanceUID") for image in images} - {None, ""}) == len(images)
-    for image in images:
-        for keyword, value in (shared | {keyword: "" for keyword in MAY_BE_EMPTY if keyword not in image}).items():
-            setattr(image, keyword, value)
-        image.SOPClassUID = image.get("SOPClassUID") or CTImageStorage
-        if not has_own_uids:
-            image.SOPInstanceUID = generate_uid()
-        if "ImageOrientationPatient" in image:  # highdicom wants these equal to the last digit
-            image.ImageOrientationPatient = images[0].ImageOrientationPatient
-            image.PixelSpacing = images[0].PixelSpacing
-            image.SliceThickness = image.get("SliceThickness") or _step_mm(frames[0], frames[1])
-    return images
-
-
-def _step_mm(one: Frame, other: Frame) -> float:
-    return round(float(np.linalg.norm(np.subtract(one.position, other.position))), 4)
-
-
-def _segment(number: int, name: str, algorithm: str) -> "SegmentDescription":
+def _segment(number: int, label: int, name: str, algorithm: str, trained_on: str) -> "SegmentDescription":
     import highdicom as hd
     from pydicom.sr.coding import Code
 
     category, kind = (Code(value, "SCT", meaning) for value, meaning in CODES.get(name, (_TISSUE, _TISSUE)))
-    return hd.seg.SegmentDescription(
+    segment = hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=name,
         segmented_property_category=category,
@@ -134,7 +78,11 @@ def _segment(number: int, name: str, algorithm: str) -> "SegmentDescription":
             family=Code("123110", "DCM", "Artificial Intelligence"),
             version=__version__,
         ),
+        display_color=hd.color.CIELabColor.from_rgb(*bytes.fromhex(LABEL_COLOURS[label][1:])),
     )
+    if trained_on:
+        segment.SegmentDescription = f"The model was trained on {trained_on}."
+    return segment
 
 
 def _read_back(path: Path, images: list["Dataset"], count: int) -> np.ndarray:

@@ -1,28 +1,32 @@
 """Sorts a tree's DICOM files into scans. Series are never merged, and none is chosen over another."""
 
+import logging
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from ..source import Source, case_name, damaged
-from .headers import Header, read_header
+from .headers import Header
+from .passes import passes_of
 from .stack import same_orientation
 
 ON_ONE_LINE_MM = 1.0
 Series = list[Header]
 Item = TypeVar("Item")
 
+logger = logging.getLogger(__name__)
 
-def dicom_sources(files: Sequence[Path], root: Path) -> list[Source]:
-    """A source for each CT series among ``files``, and one that will be refused for each folder of other images."""
-    headers = {file: read_header(file) for file in files}
-    images = [header for header in headers.values() if header and not header.is_damaged]
-    stacks = _stacks([header for header in images if header.is_ct and header.frames])
+
+def dicom_sources(headers: dict[Path, Header | None], root: Path) -> list[Source]:
+    """A source for each CT series among these files, and one that will be refused for each folder of other images."""
+    images = [header for header in headers.values() if header and not (header.is_damaged or header.label_kind)]
+    stacks = _stacks([header for header in images if header.is_ct and header.frames and not header.unusable])
     scans = [stack for stack in stacks if len(_positions(stack)) > 1]
     used = {header.file for scan in scans for header in scan}
     broken = _broken_files(headers, used)
@@ -34,9 +38,20 @@ def dicom_sources(files: Sequence[Path], root: Path) -> list[Source]:
             folders = {header.file.parent for header in scan} if len(scan) > 1 else set()
             faults = [str(damaged(file, "DICOM")) for file in broken if file.parent in folders]
             faults += [_no_geometry(h.file) for h in unused if h.series == scan[0].series and _lacks_geometry(h)]
-            own_files = tuple(header.file for header in scan)
-            sources.append(Source(name, path, own_files, True, scan[0].patient or None, next(iter(faults), None)))
-    return sources + _failed_exports(scans, unused, broken, root)
+            for suffix, own in passes_of(scan).items():
+                sources.append(replace(_source(name + suffix, path, own), problem=next(iter(faults), None)))
+    failed = _failed_exports(scans, unused, broken, root)
+    refused = {file for source in failed for file in source.files}
+    for folder, cause in dict.fromkeys((h.file.parent, h.unusable) for h in unused if h.file not in refused):
+        if cause:
+            logger.warning("Skipped a series in %s: it %s.", folder, cause)
+    return sources + failed
+
+
+def _source(name: str, path: Path, series: Series) -> Source:
+    first, uids = series[0], frozenset[str]().union(*(header.uids for header in series))
+    files = tuple(header.file for header in series)
+    return Source(name, path, files, True, first.patient or None, uids=uids, frame=first.frame_of_reference)
 
 
 def _failed_exports(scans: list[Series], unused: list[Header], broken: list[Path], root: Path) -> list[Source]:
@@ -69,8 +84,15 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 
 def _stacks(headers: list[Header]) -> list[Series]:
+    sizes = Counter(header.series for header in headers)
+
+    def series_of(header: Header) -> Hashable:
+        """Some anonymisers give each slice a series UID of its own."""
+        is_alone = sizes[header.series] == len(header.frames) == 1
+        return (header.traits, header.file.parent) if is_alone else header.series
+
     stacks = []
-    for series in _grouped(headers, lambda header: header.series):
+    for series in _grouped(headers, series_of):
         for stack in _by_orientation(series):
             folders = _grouped(stack, lambda header: header.file.parent)
             stacks += [stack] if len(folders) > 1 and _is_spread(stack, folders) else folders
@@ -157,6 +179,8 @@ def _refused(headers: list[Header], root: Path) -> Source:
         problem = str(damaged(broken[0].file, "DICOM"))
     elif not any(header.is_ct for header in headers):
         problem = f"{folder} is not CT, so it has no Hounsfield units and no --hu_offset can help. Give a CT angiogram."
+    elif causes := [header.unusable for header in headers if header.unusable]:
+        problem = f"{folder} {causes[0]}. Give the CT series that it was made from."
     elif unplaced := [header for header in headers if _lacks_geometry(header)]:
         problem = _no_geometry(unplaced[0].file)
     else:

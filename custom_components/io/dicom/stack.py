@@ -55,6 +55,13 @@ class Stack:
             grid[:, :, index] = np.rint(below + (place - first) * (above - below))
         return grid
 
+    def mask_to_grid(self, stored: np.ndarray) -> np.ndarray:
+        """A mask on the original slices, taken to the grid by nearest neighbour."""
+        if self.is_regular:
+            return stored
+        nearest = np.abs(np.arange(self.shape[2])[:, None] - self.origins[:, 2]).argmin(axis=1)
+        return np.stack([_shifted(stored[:, :, k], self.origins[k, :2], order=0, fill=0) for k in nearest], axis=-1)
+
     def to_slices(self, mask: np.ndarray) -> np.ndarray:
         """A mask on the grid, taken back to the original slices by nearest neighbour."""
         if self.is_regular:

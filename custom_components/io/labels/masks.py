@@ -1,106 +1,117 @@
-"""Any supported label file, as uint8 in the bundle's numbering."""
+"""Any supported label, as uint8 in the bundle's numbering."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import UserError
-from ..grids import SliceStream, onto_grid
-from ..hounsfield import AIR_HU
-from ..itk_files import open_itk, text_header
-from ..scans import open_file
-from ..source import NRRD_SUFFIXES, Source, has_suffix, reading
+from ..dicom.headers import read_header
+from ..grids import Forms, onto_grid
+from ..itk_files import text_header
+from ..quiet import quiet_pydicom
+from ..source import NRRD_SUFFIXES, SURFACE_SUFFIXES, Source, damaged, has_suffix, reading, split_suffix
 from ..volume import Volume
-from .label_map import describe_labels
-from .monai_label import numbering_by_name, submitted_names
-from .slicer import parse_segments, segment_labels
-
-WHOLE_NUMBER_TOLERANCE = 0.01  # a label scaled into 8 bits comes back up to 0.004 off
-MAX_DISTINCT_VALUES = 200  # more than any atlas, fewer than the noise in a scan
-LISTED_VALUES = 6
+from .dicom_seg import seg_drawing
+from .label_map import LabelMap, Numbering
+from .monai_label import submitted_names
+from .names import Role
+from .rtstruct import rtstruct_drawing
+from .slicer import parse_segments
+from .structures import Drawing, Mask, Structure, combined
+from .surfaces import filled_surface
+from .volumes import Values, renumbered, slicer_drawing, submitted_drawing
 
 
 def read_mask(
     source: Source,
     *,
     labels: Mapping[int, str],
-    label_map: Mapping[int, int] | None = None,
+    label_map: LabelMap | None = None,
     like: Volume | None = None,
     map_flag: str = "--label_map",
-) -> Volume:
+) -> Mask:
     """Read a mask that holds only 0 and ``labels`` once ``label_map`` is applied; with ``like``, on that grid."""
-    label_map = label_map or {}
-    if unknown := set(label_map.values()) - {0, *labels}:
-        raise UserError(f"{map_flag} converts to {min(unknown)}, but the labels are {describe_labels(labels)}.")
-    if source.is_dicom:
-        raise UserError(f"{source.path} is DICOM, which is not read as a mask. Export the mask as .nii.gz or .nrrd.")
-    numbering = {0: 0, **{value: value for value in labels}, **label_map}
+    numbering = Numbering(labels, label_map or {}, map_flag)
     with reading(source):
-        segments = parse_segments(source.path, text_header(source.path)) if _is_nrrd(source) else []
-        if segments:
-            stream = open_itk(source.path, layered=True)
-            layers = segment_labels(source.path, segments, labels=labels, label_map=label_map, map_flag=map_flag)
-        elif names := submitted_names(source.path):
-            values = {
-                int(value)
-                for plane in open_file(source).slices
-                for value in np.unique(_whole_numbers(source.path, plane))
-            }
-            stream, layers = (
-                open_file(source),
-                {0: numbering_by_name(source.path, names, values - {0}, labels, label_map)},
-            )
-        else:
-            stream, layers = open_file(source), {0: numbering}
-        mask = Volume(_renumbered(source.path, stream, layers, labels, map_flag), stream.affine)
-        return mask if like is None else onto_grid(source.path, mask, like, may_be_cropped=bool(segments))
-
-
-def _is_nrrd(source: Source) -> bool:
-    return has_suffix(source.path, NRRD_SUFFIXES)
-
-
-def _renumbered(
-    path: Path, stream: SliceStream, layers: Mapping[int, Mapping[int, int]], labels: Mapping[int, str], map_flag: str
-) -> np.ndarray:
-    mask = np.zeros(stream.shape, np.uint8, order="F")
-    strays: set[int] = set()
-    for index, planes in enumerate(stream.slices):
-        target = mask[:, :, index]
-        for layer, plane in enumerate(planes if planes.ndim == 3 else [planes]):
-            numbering = {0: 0, **layers.get(layer, {})}
-            if not numbering[0] and not plane.any():
-                continue
-            whole = _whole_numbers(path, plane)
-            values = {0, *map(int, np.unique(whole[whole != 0]))}
-            strays |= values - numbering.keys()
-            for value in values:
-                if label := numbering.get(value):
-                    # Where layers overlap the lower label wins: lumen drawn inside a filled sac stays lumen.
-                    target[(whole == value) & ((target == 0) | (target > label))] = label
-        if len(strays) > MAX_DISTINCT_VALUES or (len(strays) > 1 and min(strays) < AIR_HU / 2):
-            raise UserError(
-                f"{path} holds values from {min(strays)} to {max(strays)}, so it is a scan and not a mask. "
-                "Give the label file."
-            )
-    if strays:
-        listed = ", ".join(map(str, sorted(strays)[:LISTED_VALUES])) + (", …" if len(strays) > LISTED_VALUES else "")
-        # No example: only the person who drew it knows which value is which, and a wrong map swaps labels unseen.
-        raise UserError(
-            f"{path} holds {listed}, but the labels are {describe_labels(labels)}. See in a viewer what each value in "
-            f"it marks, and convert them with {map_flag} VALUE:LABEL,VALUE:LABEL (the label 0 drops a value)."
+        found = _read(source, numbering, like)
+        mask = (
+            combined(source.path, found, numbering) if isinstance(found, Drawing) else Mask(found.array, found.affine)
         )
-    return mask
+        return mask if like is None else Mask(_placed(source.path, mask, like), like.affine, mask.undivided)
 
 
-def _whole_numbers(path: Path, plane: np.ndarray) -> np.ndarray:
-    if plane.dtype.kind != "f":
-        return plane
-    whole = np.rint(plane)
-    if not np.isfinite(plane).all() or np.abs(plane - whole).max() > WHOLE_NUMBER_TOLERANCE:
+def _read(source: Source, numbering: Numbering, like: Volume | None) -> Drawing | Volume:
+    path = source.path
+    if source.structures:
+        return _file_for_each(source, numbering, like)
+    if source.is_dicom:
+        header = read_header(source.files[0])
+        if header and header.label_kind:
+            return _dicom_drawing(header.file, header.label_kind, numbering, like)
+        return renumbered(path, Values.of_series(source), numbering)
+    if has_suffix(path, SURFACE_SUFFIXES):
+        scan = _required(path, like)
+        return Volume(filled_surface(path, scan).view(np.uint8), scan.affine)
+    if segments := parse_segments(path, text_header(path)) if has_suffix(path, NRRD_SUFFIXES) else []:
+        return slicer_drawing(Values.of_file(path, layered=True), segments)
+    if names := submitted_names(path):
+        return submitted_drawing(path, Values.of_file(path), names, numbering)
+    return renumbered(path, Values.of_file(path), numbering)
+
+
+def _dicom_drawing(path: Path, kind: str, numbering: Numbering, like: Volume | None) -> Drawing:
+    import pydicom
+
+    try:
+        with quiet_pydicom():
+            dataset = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            if kind == "SEG":
+                return seg_drawing(path, dataset, like, numbering)
+            return rtstruct_drawing(path, dataset, _required(path, like))
+    except (AttributeError, TypeError, ValueError) as error:  # its text may quote the patient's header
+        raise damaged(path, f"DICOM {kind}") from error
+
+
+def _file_for_each(source: Source, numbering: Numbering, like: Volume | None) -> Drawing:
+    named = dict(zip(source.files, source.structures, strict=False))  # detached voxels come after the headers
+    if like is None:
+        wanted = [file for file, name in named.items() if numbering.meaning_of(name) != Role.OTHER] or [*named]
+        volumes = [_binary(file) for file in wanted if not has_suffix(file, SURFACE_SUFFIXES)]
+        like = _required(source.path, max(volumes, key=lambda volume: volume.array.size, default=None))
+
+    def draw(file: Path, grid: Volume) -> np.ndarray:
+        return filled_surface(file, grid) if has_suffix(file, SURFACE_SUFFIXES) else _placed(file, _binary(file), grid)
+
+    structures = [Structure(f"file {file.name}", name, partial(draw, file, like)) for file, name in named.items()]
+    return Drawing(structures, like.array.shape, like.affine)
+
+
+def _binary(file: Path) -> Volume:
+    stored = Values.of_file(file, layered=split_suffix(file.name)[1].lower() == ".seg.nrrd")
+    if len(stored.values) > 2:
+        raise UserError(f"{file} is named for one structure, but holds several values. Rename it, or make it binary.")
+    return Volume(stored.layers[0] > 0, stored.affine)
+
+
+def _required(path: Path, scan: Volume | None) -> Volume:
+    if scan is None:
         raise UserError(
-            f"{path} holds values that are not whole numbers, so it is a scan, a probability map or an interpolated "
-            "mask. Give the label file; resample labels by nearest neighbour."
+            f"{path} holds outlines, which need their scan's grid to be filled on. Give it with --image_dir."
         )
-    return whole
+    return scan
+
+
+def _placed(path: Path, mask: Volume, like: Volume) -> np.ndarray:
+    """A viewer that prefers a scan's qform draws its label there."""
+    cropped = mask.array.size < like.array.size
+    qform = (getattr(like, "forms", None) or Forms.of(like.affine)).qform[0]
+    try:
+        return onto_grid(path, mask, like, may_be_cropped=cropped).array
+    except UserError:
+        if qform is not None:
+            with suppress(UserError):
+                return onto_grid(path, mask, Volume(like.array, qform), may_be_cropped=cropped).array
+        raise

@@ -4,7 +4,7 @@ Slicer numbers its segments by their place among the labels of all served models
 The names come with the upload, and MONAI Label keeps them in its index of the studies.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from typing import Any
 from ...errors import UserError
 from ..atomic import read_json
 from ..source import split_suffix
-from .label_map import describe_labels
 
 INDEX = "datastore_v2.json"
 Names = tuple[tuple[int, str], ...]  # each segment's stated value and name, in the upload's order
@@ -44,20 +43,3 @@ def names_by_value(path: Path, names: Names, values: Collection[int]) -> dict[in
     if not fitting or fitting[0] != fitting[-1]:
         raise UserError(f"The values in {path} do not fit the segments that were submitted with it. Submit it again.")
     return fitting[0]
-
-
-def numbering_by_name(
-    path: Path, names: Names, values: Collection[int], labels: Mapping[int, str], label_map: Mapping[int, int]
-) -> dict[int, int]:
-    """Stored value to label. A name outranks ``label_map``, which serves for segments of other names."""
-    by_name = {name.casefold(): label for label, name in labels.items()}
-    numbering = {0: 0}
-    for value, name in names_by_value(path, names, values).items():
-        label = by_name.get(name.strip().casefold(), label_map.get(value))
-        if label is None:
-            raise UserError(
-                f"{path} has something drawn in the segment {name!r}, but the labels are {describe_labels(labels)}. "
-                "Empty or rename that segment, or give each bundle its own folder of studies."
-            )
-        numbering[value] = label
-    return numbering

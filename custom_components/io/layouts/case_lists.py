@@ -14,6 +14,7 @@ from ..source import Source, absolute, case_name, split_suffix
 from ..tables import possible_tables
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
+from .label_files import label_of
 
 LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24
@@ -98,6 +99,14 @@ def _row(place: str, titles: list[str], cells: list[str]) -> Row:
 def _json_rows(file: Path, text: str) -> list[Row] | None:
     try:
         content = json.loads(text)
+    except json.JSONDecodeError as error:
+        if not re.search(r"""["']label["']\s*:""", text) or not re.search(r"""["']image["']\s*:""", text):
+            return None
+        # Python points at what follows a comma that should not be there.
+        before = text[: error.pos].rstrip()
+        if before.endswith(",") and text[error.pos :].lstrip().startswith(("]", "}")):
+            raise UserError(f"{file}, line {len(before.splitlines())}, ends a list with a comma. Remove it.") from error
+        raise UserError(f"{file}, line {error.lineno}, is not valid JSON: {error.msg}. Correct it.") from error
     except (ValueError, RecursionError):
         return None
     sections = content if isinstance(content, dict) else {"training": content}
@@ -161,7 +170,7 @@ def _source(row: Row, role: str, path: Path, name: str) -> Source:
     if not cell:
         return Source(name, path, (), problem=f"{row.place} has no {role}. Fill it in, or remove the row.")
     try:
-        return replace(source_of(path), name=name)
+        return replace((source_of if role == "image" else label_of)(path), name=name)
     except UserError as error:
         hint = " Save the list as CSV UTF-8 if the name has accents." if re.search(r"\\x[89a-f]", cell) else ""
         return Source(name, path, (), problem=f"{row.place}: {error}{hint}")

@@ -1,37 +1,58 @@
-"""The scans or masks in a file or a folder tree, whatever else lies beside them."""
+"""The scans in a file or a folder tree, whatever else lies beside them."""
 
 import dataclasses
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import UserError
+from ..dicom.archives import archive_sources
+from ..dicom.headers import may_be_dicom, read_header
 from ..dicom.series import dicom_sources
-from ..itk_files import data_files
-from ..source import (
-    FORMATS,
-    NIFTI_SUFFIXES,
-    RESULT_MASK,
-    RESULT_SCAN,
-    VOLUME_SUFFIXES,
-    Source,
-    absolute,
-    case_name,
-    has_suffix,
+from ..source import ARCHIVE_SUFFIXES, FORMATS, RESULT_MASK, RESULT_SCAN, VOLUME_SUFFIXES, Source, case_name, has_suffix
+from .tree import existing, file_source, has_sibling, list_tree
+
+UNREAD_SUFFIXES = (
+    ".img",
+    ".img.gz",
+    ".mgz",
+    ".mgh",
+    ".mnc",
+    ".vti",
+    ".gipl",
+    ".gipl.gz",
+    ".nii.bz2",
+    ".nii.zst",
+    ".rec",
 )
 
-SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
+logger = logging.getLogger(__name__)
 
 
 def source_of(path: Path | str) -> Source:
-    """The one scan or mask that a file or a DICOM folder holds, named after it."""
+    """The one scan that a file or a DICOM folder holds, named after it."""
     path = existing(path)
     sources = scans_under(path)
     if not sources:
-        raise UserError(f"{path} is not a scan. Give {FORMATS}.")
+        raise UserError(why_no_scan(path))
     if len(sources) > 1:
         raise UserError(several_scans(path, sources))
     return dataclasses.replace(sources[0], name=case_name(path, path))
+
+
+def why_no_scan(path: Path) -> str:
+    files = list_tree(path, ())[0] if path.is_dir() else [path]
+    verb = "holds" if path.is_dir() else "is"
+    if kind := next((header.label_kind for file in files if (header := read_header(file)) and header.label_kind), None):
+        return f"{path} {verb} a DICOM {kind}, which is a label. Give the CT series that it was drawn on."
+    if unread := unread_files(path):
+        return f"{unread[0]} is in a format that is not read. Convert it to {FORMATS}."
+    return (
+        f"{path} holds no scans. Give {FORMATS}, or a folder of them."
+        if path.is_dir()
+        else f"{path} is not a scan. Give {FORMATS}."
+    )
 
 
 def several_scans(path: Path, sources: Sequence[Source]) -> str:
@@ -39,45 +60,37 @@ def several_scans(path: Path, sources: Sequence[Source]) -> str:
     return f"{path} holds {len(sources)} scans where one is needed: {names}. Put each in a folder of its own."
 
 
-def existing(path: Path | str) -> Path:
-    path = Path(path).expanduser()
-    try:
-        path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise UserError(f"{path} does not exist. Check the path.") from error
-    except OSError as error:
-        raise UserError(f"Could not read {path}: {error.strerror}. Check the path and its permissions.") from error
-    return path
-
-
 def scans_under(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
     if not root.is_dir():
         if has_suffix(root, VOLUME_SUFFIXES):
             return [file_source(root, case_name(root, root))]
-        found = dicom_sources([root], root.parent)
+        if has_suffix(root, ARCHIVE_SUFFIXES):
+            return archive_sources(root, root)
+        found = dicom_sources({root: read_header(root)}, root.parent)
         return [dataclasses.replace(source, name=case_name(root, root), path=root) for source in found]
-    files, sources = _list_tree(root, exclude)
+    files, sources = list_tree(root, exclude)
     volumes = [file for file in files if has_suffix(file, VOLUME_SUFFIXES)]
     sources += [file_source(file, case_name(file, root)) for file in volumes if not _is_derived(file, root)]
-    return sources + dicom_sources(sorted(set(files) - set(volumes)), root)
-
-
-def masks_under(root: Path) -> list[Source]:
-    files, sources = _list_tree(root, ()) if root.is_dir() else ([root], [])
-    for file in files:
-        if file.name == RESULT_MASK:
-            name = case_name(file.parent, root if root.is_dir() else file.parent)
-            sources.append(file_source(file, name))
-        elif has_suffix(file, VOLUME_SUFFIXES) and not (file.name == RESULT_SCAN and _has_sibling(file, RESULT_MASK)):
-            sources.append(file_source(file, case_name(file, root)))
+    sources += dicom_sources({file: read_header(file) for file in sorted(set(files) - set(volumes))}, root)
+    for file in _unread(files):
+        logger.warning("%s was left out, as its format is not read. Convert it to %s.", file, FORMATS)
+    names, unpacked = {source.name for source in sources}, {source.uids for source in sources if source.uids}
+    for archive in (file for file in files if has_suffix(file, ARCHIVE_SUFFIXES)):
+        # People unpack an archive and leave it there.
+        sources += [one for one in archive_sources(archive, root) if one.name not in names and one.uids not in unpacked]
     return sources
 
 
-def file_source(file: Path, name: str) -> Source:
-    try:
-        return Source(name, file, (file, *(() if has_suffix(file, NIFTI_SUFFIXES) else data_files(file))))
-    except (OSError, UserError):  # reading the scan will meet the same fault, and report it
-        return Source(name, file, (file,))
+def unread_files(root: Path, exclude: Sequence[Path] = ()) -> list[Path]:
+    """What looks like a scan in another format."""
+    return _unread(list_tree(root, exclude)[0] if root.is_dir() else [root])
+
+
+def _unread(files: list[Path]) -> list[Path]:
+    unread = [file for file in files if has_suffix(file, UNREAD_SUFFIXES) and not may_be_dicom(file)]
+    headers = (file for file in files if unread and has_suffix(file, (".mhd", ".nhdr")))
+    voxels = {own for header in headers for own in file_source(header, "").files}
+    return [file for file in unread if file not in voxels]
 
 
 def name_clashes(sources: Sequence[Source]) -> list[str]:
@@ -95,34 +108,7 @@ def name_clashes(sources: Sequence[Source]) -> list[str]:
 
 def _is_derived(file: Path, root: Path) -> bool:
     """A segmentation, or the regridded scan in one of our own results."""
-    if file.name == RESULT_SCAN and _has_sibling(file, RESULT_MASK):
+    if file.name == RESULT_SCAN and has_sibling(file, RESULT_MASK):
         runs = (folder / "run.json" for folder in file.parents if folder.is_relative_to(root))
-        return _has_sibling(file, "measurements.json") or any(run.exists() for run in runs)
+        return has_sibling(file, "measurements.json") or any(run.exists() for run in runs)
     return file.name == RESULT_MASK or has_suffix(file, (".seg.nrrd",))
-
-
-def _has_sibling(file: Path, name: str) -> bool:
-    return file.with_name(name).exists()
-
-
-def _list_tree(root: Path, exclude: Sequence[Path]) -> tuple[list[Path], list[Source]]:
-    """The visible files, and a source that will be refused for each folder that cannot be listed."""
-    excluded = {absolute(Path(folder)).resolve() for folder in exclude}
-    unreadable = []
-
-    def walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
-        try:
-            entries = [(entry, entry.is_dir()) for entry in sorted(folder.iterdir())]
-        except OSError as error:
-            problem = f"Could not list {folder}: {error.strerror}. Check its permissions."
-            unreadable.append(Source(case_name(folder, root), folder, (), problem=problem))
-            return
-        for entry, is_folder in entries:
-            if entry.name.startswith(".") or entry.name in SYSTEM_FOLDERS:
-                continue
-            if not is_folder:
-                yield entry
-            elif (real := entry.resolve()) not in excluded | ancestors:  # a link may lead back up
-                yield from walk(entry, ancestors | {real})
-
-    return list(walk(root, {root.resolve()})), unreadable

@@ -3,13 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from ...errors import UserError
-from ..source import FORMATS, Source, case_name, has_suffix
+from ..source import Source, case_name, has_suffix
 from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
-from .cases import LabelledCase, Split, paired, split_leaks, with_first_visits
-from .discovery import existing, masks_under, name_clashes, scans_under, several_scans
+from .cases import LabelledCase, Split, paired
+from .discovery import name_clashes, scans_under, several_scans, why_no_scan
+from .label_files import LABEL_FORMATS, masks_under
+from .patients import split_leaks, with_patients
+from .references import scans_of
+from .tree import existing
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,16 @@ def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
         sources += _unlisted_scans(file, rows, sources, exclude) if root.is_dir() else []
     else:
         sources = scans_under(root, exclude=exclude)
-    return _checked(sources, f"{root} holds no scans. Give {FORMATS}, or a folder of them.")
+    if not sources:
+        raise UserError(why_no_scan(root))
+    return _checked(sources)
 
 
 def find_masks(root: Path) -> list[Source]:
     """Every mask in a file or a tree, by name. Of a labelled data set, only the labels."""
     root = existing(root)
     if pairs := [pair for pair in _folder_pairs(root) if pair.labels.is_dir()]:
-        sources = [mask for pair in pairs for mask in masks_under(pair.labels)]
+        sources = [mask for pair in pairs for mask in masks_under(pair.labels, of_cases=True)]
     elif listing := _case_list(root):
         file, rows = listing
         cases, problems = listed_cases(file, [row for row in rows if row.label])
@@ -47,7 +54,9 @@ def find_masks(root: Path) -> list[Source]:
         sources = [case.label for case in cases]
     else:
         sources = masks_under(root)
-    return _checked(sources, f"{root} holds no masks. Give .nii, .nii.gz, .nrrd or .mha files, or a folder of them.")
+    if not sources:
+        raise UserError(f"{root} holds no masks. Give {LABEL_FORMATS}, or a folder of them.")
+    return _checked(sources)
 
 
 def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
@@ -62,8 +71,8 @@ def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
     if listing and (not pairs or any(row.patient or row.split for row in listing[1])):
         cases, problems = listed_cases(*listing)
     else:
-        cases, problems = _folder_cases(pairs)
-    cases = with_first_visits(cases)
+        cases, problems = _folder_cases(pairs) if pairs else _mingled_cases(root)
+    cases = with_patients(cases)
     problems += name_clashes([case.image for case in cases]) + _shared_labels(cases) + split_leaks(cases)
     if not cases and not problems:
         problems.append(
@@ -82,8 +91,8 @@ def _unlisted_scans(file: Path, rows: list[Row], listed: list[Source], exclude: 
     return [scan for scan in found if not any(path.resolve() in known for path in scan.files)]
 
 
-def _checked(sources: list[Source], nothing_found: str) -> list[Source]:
-    if problems := name_clashes(sources) if sources else [nothing_found]:
+def _checked(sources: list[Source]) -> list[Source]:
+    if problems := name_clashes(sources):
         raise UserError("\n".join(problems))
     return sorted(sources, key=lambda source: source.name)
 
@@ -126,20 +135,26 @@ def _case_list(root: Path) -> tuple[Path, list[Row]] | None:
 
 def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> dict[str, list[Source]]:
     """The scans by their label's name in lower case. A DICOM series may lie deep in its case's folder."""
-    labelled = {mask.name.casefold(): mask.name for mask in masks_under(pair.labels)} if pair.labels.is_dir() else {}
+    masks = masks_under(pair.labels, of_cases=True) if pair.labels.is_dir() else []
+    labelled = {mask.name.casefold(): mask.name for mask in masks}
     all_labels = pair.labels.parent if pair.labels.name == "final" else pair.labels
-    groups = defaultdict(list)
-    for scan in scans_under(pair.images, exclude=[*exclude, all_labels]):
+    scans = scans_under(pair.images, exclude=[*exclude, all_labels])
+    referred = {scan: mask.name.casefold() for mask, scan in scans_of(masks, scans).items() if mask.uids}
+    by_name, groups = labelled.keys() - referred.values(), defaultdict(list)
+    for scan in scans:
+        if scan in referred:
+            groups[referred[scan]].append(scan)
+            continue
         if scan.path == pair.images and len(scan.files) == 1:  # a lone multi-frame file, named after the folder
             scan = replace(scan, name=case_name(scan.files[0], pair.images))
         folders = [
             folder for folder in (scan.path, *scan.path.parents) if scan.is_dicom and pair.images in folder.parents
         ]
         names = [name.casefold() for name in (scan.name, *(case_name(folder, pair.images) for folder in folders))]
-        groups[next((name for name in names if name in labelled), names[0])].append(scan)
+        groups[next((name for name in names if name in by_name), names[0])].append(scan)
     return {
-        name: [replace(scans[0], name=labelled[name])] if name in labelled and len(scans) == 1 else scans
-        for name, scans in groups.items()
+        name: [replace(own[0], name=labelled[name])] if name in by_name and len(own) == 1 else own
+        for name, own in groups.items()
     }
 
 
@@ -149,24 +164,44 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
         if not pair.labels.is_dir():
             problems.append(f"{pair.labels} does not exist. Put each scan's label there, under the scan's name.")
             continue
-        masks = masks_under(pair.labels)
+        masks, images = masks_under(pair.labels, of_cases=True), _images(pair)
         problems += name_clashes(masks)
-        labels = {mask.name.casefold(): mask for mask in masks}
-        unused = dict(labels)
-        for name, scans in _images(pair).items():
-            unused.pop(name, None)
-            if name not in labels:
+        unused = {mask.name.casefold(): mask for mask in masks}
+        unnamed = [scans[0] for name, scans in images.items() if name not in unused]
+        others = scans_of([mask for name, mask in unused.items() if name not in images], unnamed)
+        referred = {scan.path for mask, scan in scans_of(masks, [*chain(*images.values())]).items() if mask.uids}
+        for name, scans in images.items():
+            own = [mask for mask, scan in others.items() if scan == scans[0]]
+            label = unused.pop(own[0].name.casefold() if len(own) == 1 else name, None)
+            if label is None:
                 advice = f"has no label. Add {pair.labels / scans[0].name}.nii.gz, or remove the scan."
-                problems += [f"{scans[0].path} {advice}"] if pair.all_labelled else []
+                # A label that names its series says that the study's others are not meant.
+                problems += [f"{scans[0].path} {advice}"] if pair.all_labelled and scans[0].path not in referred else []
             elif len(scans) > 1:
-                problems += name_clashes(scans) or [several_scans(pair.images / labels[name].name, scans)]
+                problems += name_clashes(scans) or [several_scans(pair.images / label.name, scans)]
             else:
-                cases.append(paired(scans[0], labels[name], split=pair.split))
-        problems += [
-            f"{mask.path} has no scan of that name in {pair.images}. Add the scan, or rename or remove the label."
-            for mask in unused.values()
-        ]
+                cases.append(paired(scans[0], label, split=pair.split))
+        problems += [_no_scan(mask, pair.images) for mask in unused.values()]
     return cases, problems
+
+
+def _mingled_cases(root: Path) -> tuple[list[LabelledCase], list[str]]:
+    """Labels that lie among their scans, as an archive exports them, or as TotalSegmentator leaves them."""
+    masks = [mask for mask in masks_under(root) if mask.is_dicom or mask.structures] if root.is_dir() else []
+    found = scans_of(masks, scans_beside(masks, root)) if masks else {}
+    cases = [paired(scan, mask) for mask, scan in found.items()]
+    return cases, [_no_scan(mask, root) for mask in masks if mask not in found]
+
+
+def scans_beside(masks: Sequence[Source], root: Path) -> list[Source]:
+    taken = {file for mask in masks for file in mask.files}
+    return [scan for scan in scans_under(root) if taken.isdisjoint(scan.files)]
+
+
+def _no_scan(mask: Source, images: Path) -> str:
+    if mask.uids:
+        return f"{mask.path} refers to no single series in {images} that lacks a label. Add it, or remove the label."
+    return f"{mask.path} has no scan of that name in {images}. Add the scan, or rename or remove the label."
 
 
 def _shared_labels(cases: list[LabelledCase]) -> list[str]:
@@ -178,10 +213,3 @@ def _shared_labels(cases: list[LabelledCase]) -> list[str]:
         for label, names in users.items()
         if len(names) > 1
     ]
-
-
-def pair_by_name(wanted: Sequence[Source], offered: Sequence[Source], *, single: bool) -> dict[str, Source]:
-    """With ``single``, two lone files that the user named belong together whatever they are called."""
-    if single and len(wanted) == len(offered) == 1:
-        return {wanted[0].name: offered[0]}
-    return {source.name: source for source in offered}

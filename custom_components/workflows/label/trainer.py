@@ -10,22 +10,37 @@ import psutil
 from monailabel.tasks.train.bundle import BundleTrainTask
 
 from ...io import read_json, write_json
+from ...io.labels.partial import KINDS
 from ...model.store import RUN
 
 FORMAT_VERSION = 1
+PARTIAL = "partial_labels"
 
 
 class ReportingTrainTask(BundleTrainTask):
     """Training runs in a process of its own, so it tells the server through files."""
 
+    _partial = "none"
+
     @property
     def _status_path(self) -> Path:
         return Path(self.bundle_path) / "training.json"
+
+    def config(self) -> dict[str, Any]:
+        """The options of Slicer's Train button."""
+        takes_partial = PARTIAL in self.bundle_config.get()
+        return super().config() | ({PARTIAL: ["none", *KINDS]} if takes_partial else {})
+
+    def _update_overrides(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        overrides.update({PARTIAL: self._partial} if self._partial != "none" else {})
+        return overrides
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
         # Slicer sends an empty run id and the tracker "None", neither of which torchrun's command line takes.
         request = request | {"run_id": request.get("run_id") or "run"}
         request |= {"tracking": ""} if request.get("tracking") in ("None", ["None", "mlflow"]) else {}
+        kind = request.get(PARTIAL) or "none"
+        self._partial = kind[0] if isinstance(kind, list) else kind
         status = {"format_version": FORMAT_VERSION, "start_ts": time.time(), "process": os.getpid()}
         status["total_epochs"] = request.get("max_epochs", self.config()["max_epochs"])
         write_json(self._status_path, status | {"status": "running"})

@@ -1,0 +1,93 @@
+"""The segments of a DICOM SEG: binary, fractional or a label map. MONAI Label cannot have highdicom to read it."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from nibabel.affines import from_matvec
+
+from ...errors import UserError
+from ..dicom.headers import Frame, frames_of
+from ..dicom.pixels import stored_pixels
+from ..grids import LPS_TO_RAS, checked_affine, checked_shape
+from ..source import damaged
+from ..volume import Volume
+from .label_map import Numbering
+from .names import Role
+from .planes import Sheets
+from .structures import Drawing, Structure
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+ON_LATTICE_VOXELS = 0.25
+
+
+def seg_drawing(path: Path, dataset: "Dataset", scan: Volume | None, numbering: Numbering) -> Drawing:
+    """Without a scan, it lies on the grid of its own frames."""
+    frames = frames_of(path, dataset)
+    if not frames:
+        raise damaged(path, "DICOM SEG")
+    checked_shape(path, (*frames[0].size, len(frames)), least=1)
+    sheets = Sheets.of(scan or _own_grid(path, dataset, frames))
+    pixels, kind = stored_pixels(path), dataset.SegmentationType
+    least = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0
+
+    def draw(number: int) -> np.ndarray:
+        drawn = sheets.blank()
+        for frame, plane in zip(frames, pixels, strict=True):
+            if kind == "LABELMAP" or _segment_of(dataset, frame) == number:
+                _stamp(path, drawn, sheets, frame, number == plane.T if kind == "LABELMAP" else least < plane.T)
+        return sheets.on_grid(drawn)
+
+    structures = [
+        Structure(f"segment {number}", name, partial(draw, number), number)
+        for segment in dataset.SegmentSequence
+        if (name := _name(segment, numbering), number := int(segment.SegmentNumber))[0].casefold() != "background"
+    ]
+    return Drawing(structures, sheets.grid.array.shape, sheets.grid.affine)
+
+
+def _name(segment: "Dataset", numbering: Numbering) -> str:
+    """Its label, or else the meaning of its code."""
+    codes = segment.get("SegmentedPropertyTypeCodeSequence", [])
+    names = [str(segment.get("SegmentLabel") or ""), *(str(code.get("CodeMeaning", "")) for code in codes)]
+    return next((name for name in names if numbering.meaning_of(name) not in (Role.UNNAMED, Role.UNCLEAR)), names[0])
+
+
+def _segment_of(dataset: "Dataset", frame: Frame) -> int:
+    groups = dataset.PerFrameFunctionalGroupsSequence[frame.index], *dataset.get("SharedFunctionalGroupsSequence", [])
+    (item,) = next(group.SegmentIdentificationSequence for group in groups if "SegmentIdentificationSequence" in group)
+    return int(item.ReferencedSegmentNumber)
+
+
+def _steps(frame: Frame) -> np.ndarray:
+    return np.reshape(frame.orientation, (2, 3)) * np.array(frame.spacing)[:, None]
+
+
+def _stamp(path: Path, drawn: np.ndarray, sheets: Sheets, frame: Frame, plane: np.ndarray) -> None:
+    indices = sheets.indices(np.argwhere(plane) @ _steps(frame) + frame.position)
+    voxels = np.rint(indices).astype(int)
+    in_scan = (voxels >= 0).all() and (voxels < drawn.shape).all()
+    # A step of two voxels would also land on the lattice, and leave a sieve.
+    axes = np.diff(sheets.indices(np.vstack([np.zeros(3), _steps(frame)]).cumsum(0) + frame.position), axis=0)
+    on_lattice = np.abs(indices - voxels).max(initial=0) <= ON_LATTICE_VOXELS and np.abs(axes).sum() < 2.1
+    if not (in_scan and on_lattice):
+        raise UserError(f"{path} is not on its scan's grid. Give the series that it was drawn on.")
+    drawn[tuple(voxels.T)] = True
+
+
+def _own_grid(path: Path, dataset: "Dataset", frames: tuple[Frame, ...]) -> Volume:
+    """Empty frames are often left out, so the step is the least that is stated or seen."""
+    normal = np.cross(*np.reshape(frames[0].orientation, (2, 3)))
+    positions = np.array(sorted((frame.position for frame in frames), key=lambda position: normal @ position))
+    levels = np.unique((positions @ normal).round(2))
+    shared = (dataset.get("SharedFunctionalGroupsSequence") or [{}])[0]
+    stated = (shared.get("PixelMeasuresSequence") or [{}])[0].get("SpacingBetweenSlices")
+    step = min([*np.diff(levels), *([abs(float(stated))] if stated else [])], default=frames[0].thickness or 1)
+    count = round(np.ptp(levels) / step) + 1
+    along = (positions[-1] - positions[0]) / (count - 1) if count > 1 else step * normal
+    shape = checked_shape(path, (*frames[0].size, count), least=1)
+    affine = LPS_TO_RAS @ from_matvec(np.c_[_steps(frames[0]).T, along], positions[0])
+    return Volume(np.broadcast_to(np.uint8(0), shape), checked_affine(path, affine, shape))

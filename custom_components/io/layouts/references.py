@@ -1,0 +1,45 @@
+"""Which scan a label belongs to, where its name does not say."""
+
+from collections.abc import Sequence
+
+from ..source import Source
+
+
+def scan_of(label: Source, scans: Sequence[Source]) -> Source | None:
+    """The series that a DICOM label refers to, or the one scan in the folder of a case's structures."""
+    if label.uids:
+        # Phases may share a series UID, so the one with the most of its slices wins.
+        shared = [len(label.uids & scan.uids) for scan in scans]
+        most = max([1, *shared])
+        found = [scan for scan, count in zip(scans, shared, strict=True) if count == most]
+    elif label.frame:
+        found = [scan for scan in scans if scan.frame == label.frame]
+    else:
+        case = label.name if label.structures else label.name.rpartition("/")[0]
+        beside = [scan for scan in scans if case and case in (scan.name, scan.name.rpartition("/")[0])]
+        found = [scan for scan in beside if scan.path not in label.files]
+    return found[0] if len(found) == 1 else None
+
+
+def why_unrelated(label: Source, scan: Source) -> str | None:
+    """Contours fit any grid, so nothing else would show that they are another patient's."""
+    if label.uids and scan.uids and not label.uids & scan.uids and label.frame != scan.frame:
+        return f"{label.path} was drawn on another series than {scan.path}. Give the series that it refers to."
+    return None
+
+
+def pair_by_name(wanted: Sequence[Source], offered: Sequence[Source], *, single: bool) -> dict[str, Source]:
+    """With ``single``, two lone files that the user named belong together whatever they are called."""
+    if single and len(wanted) == len(offered) == 1:
+        return {wanted[0].name: offered[0]}
+    return {source.name: source for source in offered}
+
+
+def scans_of(labels: Sequence[Source], scans: Sequence[Source]) -> dict[Source, Source]:
+    """Each label's scan: by reference, else by name, else by folder. A label with none is left out."""
+    by_name, pairs = {scan.name.casefold(): scan for scan in scans}, {}
+    for label in labels:
+        named, found = by_name.get(label.name.casefold()), scan_of(label, scans)
+        if scan := (found or named) if label.uids else (named or found):
+            pairs[label] = scan
+    return pairs
