@@ -38,7 +38,9 @@ class Source:
     frame: str = ""
     """A hash of the DICOM frame of reference."""
     structures: tuple[str, ...] = ()
-    """For a label with one file for each structure, their names."""
+    """For a label whose files are named for their structures, those names."""
+    case: str = ""
+    """For such a label, its name without theirs."""
 
 
 def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:

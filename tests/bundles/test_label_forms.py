@@ -62,6 +62,11 @@ def surfaces(labels, _):
     write_stl(labels / "a/outer_wall.stl", OUTER, AFFINE)
 
 
+def zipped_seg(labels, series):
+    our_seg(labels.with_name("packed"), series)
+    shutil.make_archive(labels / "export", "zip", labels.with_name("packed"))
+
+
 def cropped(labels, _):
     write_nifti(labels / "a.nii.gz", LABEL[5:, 3:-2], AFFINE @ nib.affines.from_matvec(np.eye(3), (5, 3, 0)))
 
@@ -78,6 +83,11 @@ FORMS = {
     "lumen and thrombus": lambda labels, _: files(labels / "a", lumen=LUMEN, thrombus=THROMBUS * 255),
     "outer wall and lumen": lambda labels, _: files(labels / "a/segmentations", outer_wall=OUTER, lumen=LUMEN),
     "prefixed files": lambda labels, _: files(labels, a_lumen=LUMEN, a_thrombus=THROMBUS),
+    "prefixed, with a suffix": lambda labels, _: files(labels, a_Aorta_mask=LUMEN, a_Thrombus_mask=THROMBUS),
+    "as Slicer exports them": lambda labels, _: files(
+        labels / "a", Segmentation_lumen=LUMEN, Segmentation_ILT=THROMBUS
+    ),
+    "SEG in a zip": zipped_seg,
     "among organs": lambda labels, _: files(
         labels / "a", aorta=OUTER, thrombus=THROMBUS, **dict.fromkeys([*ORGANS, "a_new_organ"], ELSEWHERE)
     ),
@@ -127,6 +137,32 @@ def test_an_archives_export_trains_and_is_measured_as_it_lies(tmp_path):
     assert len({row["lumen_volume_mm3"] for row in table(tmp_path / "out/measurements.csv")}) == 1
 
 
+def test_no_case_folder_is_dropped_whatever_its_label(tmp_path, capsys):
+    labels = [{"lumen": LUMEN}, {"totalseg_output/aorta": OUTER}, {"label": LABEL}, {"outer_wall": OUTER}]
+    for number, (scan, label) in enumerate(zip(("ct", "arterial", "imaging", "p3"), labels, strict=True)):
+        write_nifti(tmp_path / f"p{number}/{scan}.nii.gz", HU + number, AFFINE)
+        files(tmp_path / f"p{number}", **label)
+    check(Inputs(TASKS[AORTA], tmp_path))
+    said = capsys.readouterr().out
+    assert "4 usable cases" in said and "1 of 4 labels are of the outer wall alone" in said
+
+
+def test_a_list_may_name_folders_of_structures(tmp_path):
+    for name in "ab":
+        write_nifti(tmp_path / f"{name}/ct.nii.gz", HU, AFFINE)
+        files(tmp_path / name / "drawn", lumen=LUMEN, thrombus=THROMBUS)
+    (tmp_path / "list.csv").write_text("image,label,patient\na/ct.nii.gz,a/drawn,1\nb/ct.nii.gz,b/drawn,1\n")
+    first, second = Inputs(TASKS[AORTA], tmp_path).labelled()[0]
+    assert first.patient == second.patient and first.label.structures == ("lumen", "thrombus")
+
+
+@pytest.mark.parametrize("name", ["Calcified thrombus", "Aorta with stent", "Abdominal wall", "Outer contour", "AAA"])
+def test_a_name_that_may_mean_several_things_is_refused(name, tmp_path):
+    path = write_slicer_segmentation(tmp_path / "a.seg.nrrd", LABEL, AFFINE, [("lumen", 0, 1), (name, 0, 2)])
+    with pytest.raises(UserError, match="which label its segment 2"):
+        read_mask(label_of(path), labels=TASKS[AORTA].labels)
+
+
 def test_a_totalsegmentator_folder_is_one_aorta(tmp_path):
     upper = np.arange(LABEL.shape[2]) > 8
     files(tmp_path / "s1", aorta=LUMEN & upper, iliac_artery_left=LUMEN & ~upper, **dict.fromkeys(ORGANS, ELSEWHERE))
@@ -136,7 +172,10 @@ def test_a_totalsegmentator_folder_is_one_aorta(tmp_path):
     assert float(row["lumen_volume_mm3"]) == pytest.approx(LUMEN.sum() * Volume(LABEL, AFFINE).voxel_mm3, rel=1e-4)
 
 
-@pytest.mark.parametrize("names", [("aorta_001", "aorta_002"), ("aorta_a", "aorta_b"), ("p1_aorta", "p2_aorta")])
+@pytest.mark.parametrize(
+    "names",
+    [("aorta_001", "aorta_002"), ("aorta_a", "aorta_b"), ("p1_aorta", "p2_aorta"), ("jones_aorta", "smith_lumen")],
+)
 def test_cases_named_after_the_aorta_stay_apart(names, tmp_path):
     files(tmp_path / "masks", **dict.fromkeys(names, LABEL))
     run(AORTA, "measure", dataset_dir=tmp_path / "masks", output_dir=tmp_path / "out", report=False)
@@ -178,6 +217,8 @@ REFUSED = {
     "swapped.*--label_map 1:2,2:1": lambda labels, _: files(labels, a=np.uint8([0, 2, 1])[LABEL]),
     "which label its segment 1": lambda *where: other_seg(*where, "BINARY", {"red": LUMEN, "blue": THROMBUS}),
     "only other structures": lambda labels, _: files(labels / "a", liver=ELSEWHERE, spleen=OUTER),
+    "other structures, and": lambda labels, _: files(labels / "a", liver=OUTER),
+    "thrombus and no lumen": lambda labels, _: files(labels, a_thrombus=THROMBUS),
     "lumen along under half": lambda labels, _: files(labels / "a", aorta=OUTER, lumen=LUMEN & (np.arange(35) < 9)),
 }
 

@@ -20,6 +20,8 @@ WHOLE = {"lumen": "1.0", "thrombus": "1.0", "aorta": "1.0"}
 KINDS = {
     "one stretch": (LABEL * STRETCH, None, WHOLE),
     "some slices": (LABEL * THIRDS, None, WHOLE),
+    "one stretch, and": (LABEL * ((LEVELS < 12) | (LEVELS > 20)), None, WHOLE),
+    "some slices, and": (LABEL * np.isin(LEVELS, [8, 9, 17, 18, 26]), None, WHOLE),
     "the outer wall alone": (LABEL > 0, "outer_wall", {"lumen": "", "thrombus": "", "aorta": "1.0"}),
     "the lumen alone": ((LABEL == 1) * STRETCH, "lumen", {"lumen": "1.0", "thrombus": "", "aorta": ""}),
 }

@@ -54,5 +54,5 @@ def test_rtstruct_is_what_its_contours_enclose(real_data):
 
 def test_slicer_segment_in_a_second_layer(real_data):
     path = real_data / "label_files/slicer/SegmentationOverlapping.seg.nrrd"
-    mask = masked(path, {"overlapping sphere": 2, "tissue": 0}, read_scan(source_of(path.with_name("CTChest4.nrrd"))))
-    assert np.count_nonzero(mask.array == 2) == np.count_nonzero(sitk.GetArrayFromImage(sitk.ReadImage(path))[..., 1])
+    mask = masked(path, {"overlapping sphere": 1, "tissue": 0}, read_scan(source_of(path.with_name("CTChest4.nrrd"))))
+    assert np.count_nonzero(mask.array) == np.count_nonzero(sitk.GetArrayFromImage(sitk.ReadImage(path))[..., 1])

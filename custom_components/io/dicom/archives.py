@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from ...errors import UserError
 from ..grids import MAX_VOXELS
 from ..source import DICOM_SUFFIXES, Source, case_name, damaged, has_suffix
-from .headers import read_header, starts_as_dicom
+from .headers import Header, read_header, starts_as_dicom
 from .series import dicom_sources
 
 MAX_UNPACKED_BYTES = 2 * MAX_VOXELS
@@ -37,6 +37,17 @@ def archive_sources(archive: Path, root: Path) -> list[Source]:
         )
         for source in found
     ]
+
+
+def archived_labels(archive: Path) -> dict[str, Header]:
+    """Each SEG and RTSTRUCT, by its name in the archive."""
+    try:
+        with _unpacked(archive, None) as (_, members):
+            return {
+                name: header for file, name in members.items() if (header := read_header(file)) and header.label_kind
+            }
+    except (UserError, OSError):  # the search for scans reports it
+        return {}
 
 
 @contextmanager

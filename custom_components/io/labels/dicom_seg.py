@@ -53,7 +53,7 @@ def _name(segment: "Dataset", numbering: Numbering) -> str:
     """Its label, or else the meaning of its code."""
     codes = segment.get("SegmentedPropertyTypeCodeSequence", [])
     names = [str(segment.get("SegmentLabel") or ""), *(str(code.get("CodeMeaning", "")) for code in codes)]
-    return next((name for name in names if numbering.meaning_of(name) not in (Role.UNNAMED, Role.UNCLEAR)), names[0])
+    return next((name for name in names if numbering.meaning_of(name) not in (Role.UNNAMED, Role.UNKNOWN)), names[0])
 
 
 def _segment_of(dataset: "Dataset", frame: Frame) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError
+from ..dicom.archives import on_disk
 from ..dicom.headers import read_header
 from ..grids import Forms, onto_grid
 from ..itk_files import text_header
@@ -17,7 +18,7 @@ from ..volume import Volume
 from .dicom_seg import seg_drawing
 from .label_map import LabelMap, Numbering
 from .monai_label import submitted_names
-from .names import Role
+from .names import UNDECIDED, Role
 from .rtstruct import rtstruct_drawing
 from .slicer import parse_segments
 from .structures import Drawing, Mask, Structure, combined
@@ -35,8 +36,8 @@ def read_mask(
 ) -> Mask:
     """Read a mask that holds only 0 and ``labels`` once ``label_map`` is applied; with ``like``, on that grid."""
     numbering = Numbering(labels, label_map or {}, map_flag)
-    with reading(source):
-        found = _read(source, numbering, like)
+    with reading(source), on_disk(source) as unpacked:
+        found = _read(unpacked, numbering, like)
         mask = (
             combined(source.path, found, numbering) if isinstance(found, Drawing) else Mask(found.array, found.affine)
         )
@@ -45,7 +46,7 @@ def read_mask(
 
 def _read(source: Source, numbering: Numbering, like: Volume | None) -> Drawing | Volume:
     path = source.path
-    if source.structures:
+    if len(source.structures) > 1:
         return _file_for_each(source, numbering, like)
     if source.is_dicom:
         header = read_header(source.files[0])
@@ -54,12 +55,23 @@ def _read(source: Source, numbering: Numbering, like: Volume | None) -> Drawing 
         return renumbered(path, Values.of_series(source), numbering)
     if has_suffix(path, SURFACE_SUFFIXES):
         scan = _required(path, like)
-        return Volume(filled_surface(path, scan).view(np.uint8), scan.affine)
+        inside = Volume(filled_surface(path, scan), scan.affine)
+        return _named(source, inside) if source.structures else Volume(inside.array.view(np.uint8), scan.affine)
     if segments := parse_segments(path, text_header(path)) if has_suffix(path, NRRD_SUFFIXES) else []:
         return slicer_drawing(Values.of_file(path, layered=True), segments)
     if names := submitted_names(path):
         return submitted_drawing(path, Values.of_file(path), names, numbering)
-    return renumbered(path, Values.of_file(path), numbering)
+    stored = Values.of_file(path)
+    # Alone, p1_aorta may hold every label. Its name counts only if it is binary, and not given a label by number.
+    is_binary = len(stored.values) == 2 and stored.values[1] not in numbering.by_value
+    if is_binary and any(numbering.meaning_of(name) not in UNDECIDED for name in source.structures):
+        return _named(source, Volume(stored.layers[0] > 0, stored.affine))
+    return renumbered(path, stored, numbering)
+
+
+def _named(source: Source, inside: Volume) -> Drawing:
+    structure = Structure("name", source.structures[0], lambda: inside.array)
+    return Drawing([structure], inside.array.shape, inside.affine)
 
 
 def _dicom_drawing(path: Path, kind: str, numbering: Numbering, like: Volume | None) -> Drawing:

@@ -13,7 +13,8 @@ class Role(Enum):
     ILIAC = "iliac"  # lumen, wherever nothing else is drawn
     OTHER = "other"  # another part of the body
     UNNAMED = "unnamed"  # a tool's default name
-    UNCLEAR = "unclear"
+    UNKNOWN = "unknown"  # none of its words is known
+    UNCLEAR = "unclear"  # its words may mean several things
 
 
 SYNONYMS = {
@@ -21,7 +22,16 @@ SYNONYMS = {
     "thrombus": r"thromb\w*|tromb\w*|ilt|clots?",
     "aneurysm": r"aneur[yi]sm\w*|u?ia|lesions?|sac|dome",
 }
-AORTIC_ROLES = {Role.OUTER: r"outer|outerwall|wall|adventitia", Role.ILIAC: r"iliacs?", Role.AORTA: r"aort(a|ic|e)"}
+# An outline decides the diameter, so each word of its name must be known: a chest wall is no outer wall.
+FILLERS = r"mask|seg|segmentation|label|final|manual|whole|total|full|and|of|the"
+PLACES = (
+    r"left|right|l|r|common|internal|external|arter(y|ies)|abdominal|thoracic|(infra|supra)renal|(de|a)scending|arch"
+)
+OUTLINES = {
+    Role.OUTER: (r"outer|outerwall|wall|adventitia", r"aort(a|ic|e)|vessel|aaa|aneurysm|sac"),
+    Role.ILIAC: (r"iliacs?", PLACES),
+    Role.AORTA: (r"aort(a|ic|e)", rf"{PLACES}|iliacs?"),
+}
 SAC = r"aneur[yi]sm\w*|aaa|sac"  # in an aorta, this may be lumen, thrombus or both
 NEGATIONS = r"no|non|not|without|minus|less|except"
 VESSELS = r"arter(y|ies)|vessels?|parent|aort(a|ic)"
@@ -29,11 +39,11 @@ VESSELS = r"arter(y|ies)|vessels?|parent|aort(a|ic)"
 OTHER_STRUCTURES = (
     r"liver|spleen|kidneys?|gallbladder|stomach|pancreas|adrenal|lungs?|o?esophagus|trachea|thyroid|bowel|duodenum|"
     r"colon|bladder|prostate|sacrum|vertebra[el]?|spine|spinal|heart|atri(um|al)|ventricle|pulmonary|brachiocephalic|"
-    r"subclavian|carotid|vena|veins?|cava|ivc|portal|humerus|scapula|clavic\w+|femur|hip|gluteus|autochthon|"
-    r"(ilio)?psoas|brain|skull|ribs?|sternum|costal|bones?|calci\w+|calc|stent|graft|body|skin|couch|tumou?r|[gcp]tv"
+    r"subclavian|carotid|vena|veins?|cava|ivc|humerus|scapula|clavic\w+|femur|hip|gluteus|autochthon|"
+    r"(ilio)?psoas|brain|skull|ribs?|crest|sternum|costal|bones?|calci\w+|calc|stent|graft|body|skin|couch|tumou?r|[gcp]tv"
 )
 DEFAULT_NAME = r"segment|segmentation|label|roi|mask|region|structure"
-SCAN_NAME = r"cta?|image|img|scan|volume"
+UNDECIDED = Role.UNNAMED, Role.UNKNOWN, Role.UNCLEAR
 
 
 def words_of(name: str) -> list[str]:
@@ -64,26 +74,23 @@ def meaning_of(name: str, labels: Mapping[int, str]) -> int | Role:
         return exact[0]
     if all(re.fullmatch(DEFAULT_NAME, word) for word in words):
         return Role.UNNAMED
-    if says(NEGATIONS):
-        return Role.UNCLEAR
     named = [value for value, own in labels.items() if says(SYNONYMS.get(own, re.escape(own.casefold())))]
-    if not is_aortic(labels):  # a lesion is often named for where it lies
-        elsewhere = says(OTHER_STRUCTURES) or says(VESSELS)
-        return named[0] if len(named) == 1 else Role.OTHER if elsewhere and not named else Role.UNCLEAR
-    if says(OTHER_STRUCTURES):
-        return Role.UNCLEAR if says("lumen") and says("stent|graft|calc\\w*") else Role.OTHER
+    if not is_aortic(labels):
+        # A lesion is often named for where it lies, but an "aneurysm's parent artery" is no lesion.
+        if not named:
+            return Role.OTHER if says(OTHER_STRUCTURES) or says(VESSELS) else Role.UNKNOWN
+        is_clear = len(named) == 1 and not (says(NEGATIONS) or says("parent") or re.fullmatch(VESSELS, words[-1]))
+        return named[0] if is_clear else Role.UNCLEAR
+    is_of_aorta = named or says(SAC) or says(OUTLINES[Role.AORTA][0])
+    if says(OTHER_STRUCTURES) or says(NEGATIONS):
+        return Role.UNCLEAR if is_of_aorta or says(NEGATIONS) else Role.OTHER
     if named:
         return named[0] if len(named) == 1 else Role.OUTER
-    role = next((role for role, pattern in AORTIC_ROLES.items() if says(pattern)), Role.UNCLEAR)
-    return Role.UNCLEAR if says(SAC) and role != Role.OUTER else role
+    for role, (own, beside) in OUTLINES.items():
+        if says(own) and all(re.fullmatch(f"{own}|{beside}|{FILLERS}", word) for word in words):
+            return role
+    return Role.UNCLEAR if is_of_aorta else Role.UNKNOWN
 
 
 def is_aortic(labels: Mapping[int, str]) -> bool:
     return dict(labels) == {1: "lumen", 2: "thrombus"}
-
-
-def names_a_structure(name: str) -> bool:
-    """For any task. A name that ends in a number may be a case's, as ``aorta_001`` is, unless it is a bone's."""
-    is_numbered = re.search(r"\d", name) and not re.match(r"rib|vertebra", name.casefold())
-    pattern = "|".join([*SYNONYMS.values(), *AORTIC_ROLES.values(), OTHER_STRUCTURES, VESSELS])
-    return not is_numbered and any(re.fullmatch(pattern, word) for word in words_of(name))

@@ -10,7 +10,7 @@ from ..volume import Volume, slice_counts, upward_axis
 NOT_FIRST, ANY_LABEL, UNKNOWN = 253, 254, 255  # not label 1; some label, but which is open; nothing is known
 KINDS = OUTER_WALL, LUMEN_ONLY = "outer_wall", "lumen"
 STRETCH, SOME_SLICES = "one stretch", "some slices"
-LEAST_GAPS = 3
+LEAST_GAPS, FEW_SLICES = 3, 3
 END_MM = 5  # a label that ends this near the scan's end reaches it
 BLUNT_MM2, BLUNT_SHARE = 100, 0.5  # a last slice this large, and this share of one a little further in, was cut
 
@@ -48,10 +48,12 @@ def _undrawn_slices(label: Volume) -> tuple[str, tuple[slice | np.ndarray, ...]]
     for axis in (upwards, *({0, 1, 2} - {upwards})):
         drawn = np.asarray(label.array.any(tuple({0, 1, 2} - {axis})))
         starts, ends = np.flatnonzero(np.diff(drawn, prepend=False, append=False)).reshape(-1, 2).T
-        if len(starts) > LEAST_GAPS and np.median(ends - starts) == 1:
+        is_sparse = len(starts) > (1 if axis == upwards else LEAST_GAPS) and np.median(ends - starts) <= FEW_SLICES
+        if is_sparse:
             return SOME_SLICES, (*[slice(None)] * axis, ~drawn)
     areas = slice_counts(label.array, upwards) * label.voxel_mm3 / label.spacing[upwards]
-    reach, beyond = int(np.ceil(END_MM / label.spacing[upwards])), np.zeros(len(areas), bool)
+    reach = int(np.ceil(END_MM / label.spacing[upwards]))
+    beyond = (areas == 0) & (areas.cumsum() > 0) & (areas[::-1].cumsum()[::-1] > 0)  # an aorta has no gaps
     for own, left_out in ((areas, beyond), (areas[::-1], beyond[::-1])):
         first = int(np.argmax(own > 0))
         if first > reach and own[first] >= max(BLUNT_MM2, BLUNT_SHARE * own[first : first + reach + 1].max()):

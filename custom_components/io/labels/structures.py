@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import UserError
 from ..volume import Volume, slice_counts, upward_axis
 from .label_map import Numbering, describe_labels
-from .names import Role
+from .names import UNDECIDED, Role, is_aortic
 
 LUMEN, THROMBUS = 1, 2
 ATLAS_STRUCTURES = 8  # among so many known organs, an unknown name is another organ
@@ -67,7 +67,7 @@ def _understood(
     meanings = {one: _meaning(one, numbering) for one in structures}
     draw = cache(lambda one: one.draw())
     if sum(meaning == Role.OTHER for meaning in meanings.values()) >= ATLAS_STRUCTURES:
-        meanings |= {one: Role.OTHER for one, meaning in meanings.items() if meaning == Role.UNCLEAR}
+        meanings |= {one: Role.OTHER for one, meaning in meanings.items() if meaning == Role.UNKNOWN}
     wanted = [one for one, meaning in meanings.items() if meaning not in (0, Role.OTHER)]
     drawn = {one: meanings[one] for one in wanted if draw(one).any()}
     is_numbered = all(meaning == Role.UNNAMED or one.value in numbering.by_value for one, meaning in drawn.items())
@@ -76,8 +76,12 @@ def _understood(
             drawn[one] = min(numbering.labels)
         elif meaning == Role.UNNAMED and one.value and one.value in numbering.labels and is_numbered:
             drawn[one] = one.value
-        elif meaning in (Role.UNNAMED, Role.UNCLEAR):
-            raise _unclear(path, one, numbering)
+    if unclear := [one for one, meaning in drawn.items() if meaning in UNDECIDED]:
+        raise _unclear(path, unclear, numbering)
+    if is_aortic(numbering.labels) and set(drawn.values()) == {THROMBUS}:
+        raise UserError(
+            f"{path} has thrombus and no lumen. Keep each case's structures together, in one file or folder."
+        )
     if not wanted and Role.OTHER in meanings.values():
         raise UserError(
             f"{path} holds only other structures, and the labels are {describe_labels(numbering.labels)}. "
@@ -88,16 +92,17 @@ def _understood(
 
 def _meaning(structure: Structure, numbering: Numbering) -> int | Role:
     meaning = numbering.meaning_of(structure.name)
-    if meaning in (Role.UNNAMED, Role.UNCLEAR, Role.OTHER) and structure.value is not None:
+    if meaning in (*UNDECIDED, Role.OTHER) and structure.value is not None:
         return numbering.by_value.get(structure.value, meaning)
     return meaning
 
 
-def _unclear(path: Path, structure: Structure, numbering: Numbering) -> UserError:
+def _unclear(path: Path, structures: list[Structure], numbering: Numbering) -> UserError:
+    key = "NAME" if structures[0].value is None else structures[0].value
     return UserError(
-        f"{path} does not make clear which label its {structure.place} is. Name it "
-        f"{' or '.join(numbering.labels.values())}, or convert it with {numbering.flag} NAME:LABEL "
-        "(the label 0 drops it)."
+        f"{path} does not make clear which label its {' or '.join(one.place for one in structures)} is. Name each "
+        f"{' or '.join(numbering.labels.values())}, or convert it by name or number, as in {numbering.flag} "
+        f"{key}:LABEL (the label 0 drops it)."
     )
 
 

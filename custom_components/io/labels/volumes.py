@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError
-from ..dicom.archives import on_disk
 from ..dicom.pixels import read_slices
 from ..dicom.stack import read_stack
 from ..grids import SliceStream
@@ -18,7 +17,7 @@ from ..source import NIFTI_SUFFIXES, Source, has_suffix
 from ..volume import Volume
 from .label_map import Numbering, describe_labels
 from .monai_label import Names, names_by_value
-from .names import Role
+from .names import UNDECIDED, Role
 from .slicer import Segment
 from .structures import Drawing, Structure
 
@@ -48,9 +47,8 @@ class Values:
 
     @classmethod
     def of_series(cls, source: Source) -> "Values":
-        with on_disk(source) as unpacked:
-            stack = read_stack(unpacked)
-            values = cls(source.path, SliceStream(stack.stored_shape, stack.affine, read_slices(source, stack)))
+        stack = read_stack(source)
+        values = cls(source.path, SliceStream(stack.stored_shape, stack.affine, read_slices(source, stack)))
         values.layers = [stack.mask_to_grid(values.layers[0])]
         return values
 
@@ -112,7 +110,7 @@ def submitted_drawing(path: Path, stored: Values, names: Names, numbering: Numbe
     """A label from MONAI Label, whose segments are those of every bundle that is served."""
     named = names_by_value(path, names, set(stored.values) - {0})
     for value, name in named.items():
-        if numbering.meaning_of(name) in (Role.UNCLEAR, Role.UNNAMED) and value not in numbering.by_value:
+        if numbering.meaning_of(name) in UNDECIDED and value not in numbering.by_value:
             raise UserError(
                 f"{path} has something drawn in the segment {name!r}, but the labels are "
                 f"{describe_labels(numbering.labels)}. Empty or rename that segment, or give each bundle its own "

@@ -11,6 +11,7 @@ from .discovery import source_of
 from .label_files import label_of
 from .references import why_unrelated
 
+STATED = "the patient column"
 Split = Literal["train", "val", "test"]
 SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "tr"), "train"),
@@ -37,8 +38,12 @@ def labelled_case(image_path: Path | str, label_path: Path | str) -> LabelledCas
 def paired(image: Source, label: Source, *, patient: str = "", split: Split | None = None) -> LabelledCase:
     folder, _, rest = image.name.casefold().partition("/")
     split = split or (SPLIT_WORDS.get(folder) if rest else None)
+    if (
+        label.path.name == image.path.name and len(label.structures) == 1
+    ):  # p1_liver is then the name of the case, and not of a structure
+        label = replace(label, structures=())
     label = replace(label, name=image.name, problem=label.problem or why_unrelated(label, image))
     # A spreadsheet may have dropped the zeros of 007 in some rows.
     if stated := re.sub(r"^0*(\d+)(\.0*)?$", r"\1", patient.casefold()):
-        return LabelledCase(image.name, image, label, opaque_key(stated), split, "the patient column")
+        return LabelledCase(image.name, image, label, opaque_key(stated), split, STATED)
     return LabelledCase(image.name, image, label, image.patient, split, "their DICOM PatientID" * bool(image.patient))

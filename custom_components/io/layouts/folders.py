@@ -1,5 +1,8 @@
 """Data-set layouts: which files under a root are scans, which are labels, and how they pair."""
 
+import logging
+import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +14,12 @@ from ..source import Source, case_name, has_suffix
 from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
 from .cases import LabelledCase, Split, paired
 from .discovery import name_clashes, scans_under, several_scans, why_no_scan
-from .label_files import LABEL_FORMATS, masks_under
+from .label_files import LABEL_FORMATS, is_scan, masks_under
 from .patients import split_leaks, with_patients
 from .references import scans_of
 from .tree import existing
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -125,12 +130,18 @@ def _case_list(root: Path) -> tuple[Path, list[Row]] | None:
         return root, rows
     files = [file for file in sorted(root.glob("[!.]*")) if has_suffix(file, LIST_SUFFIXES) and file.is_file()]
     # A table of findings may have the same columns, with "yes" or 1 for a label.
-    lists = [(file, rows) for file in files if (rows := read_rows(file)) and any(Path(r.label).suffix for r in rows)]
+    lists = [(file, rows) for file in files if (rows := read_rows(file)) and any(_is_path(file, r.label) for r in rows)]
     lists = [(file, rows) for file, rows in lists if not has_suffix(file, (".json",))] or lists
     if len(lists) > 1:
         names = ", ".join(file.name for file, _ in lists)
         raise UserError(f"{root} holds several lists of cases: {names}. Give the one to use in place of the folder.")
     return lists[0] if lists else None
+
+
+def _is_path(listing: Path, cell: str) -> bool:
+    return bool(
+        Path(cell).suffix or re.search(r"\w[/\\]\w\w", cell) or (cell and os.path.lexists(listing.parent / cell))
+    )
 
 
 def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> dict[str, list[Source]]:
@@ -169,14 +180,15 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
         unused = {mask.name.casefold(): mask for mask in masks}
         unnamed = [scans[0] for name, scans in images.items() if name not in unused]
         others = scans_of([mask for name, mask in unused.items() if name not in images], unnamed)
-        referred = {scan.path for mask, scan in scans_of(masks, [*chain(*images.values())]).items() if mask.uids}
+        referred = {scan.path for mask, scan in scans_of(masks, [*chain(*images.values())]).items() if scan.is_dicom}
         for name, scans in images.items():
             own = [mask for mask, scan in others.items() if scan == scans[0]]
             label = unused.pop(own[0].name.casefold() if len(own) == 1 else name, None)
             if label is None:
                 advice = f"has no label. Add {pair.labels / scans[0].name}.nii.gz, or remove the scan."
-                # A label that names its series says that the study's others are not meant.
-                problems += [f"{scans[0].path} {advice}"] if pair.all_labelled and scans[0].path not in referred else []
+                # A label for one series in a folder says that the study's others are not meant.
+                is_meant = pair.all_labelled and scans[0].path not in referred
+                problems += [f"{scans[0].path} {advice}"] * is_meant
             elif len(scans) > 1:
                 problems += name_clashes(scans) or [several_scans(pair.images / label.name, scans)]
             else:
@@ -186,15 +198,30 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
 
 
 def _mingled_cases(root: Path) -> tuple[list[LabelledCase], list[str]]:
-    """Labels that lie among their scans, as an archive exports them, or as TotalSegmentator leaves them."""
-    masks = [mask for mask in masks_under(root) if mask.is_dicom or mask.structures] if root.is_dir() else []
-    found = scans_of(masks, scans_beside(masks, root)) if masks else {}
-    cases = [paired(scan, mask) for mask, scan in found.items()]
-    return cases, [_no_scan(mask, root) for mask in masks if mask not in found]
+    """Labels that lie among their scans, as an archive exports them, or in a folder for each case."""
+    masks = [mask for mask in masks_under(root) if mask.structures or not is_scan(mask.path)] if root.is_dir() else []
+    scans = scans_beside(masks, root) if masks else []
+    found = scans_of(masks, scans)
+    if not found:
+        return [], []
+    labels = defaultdict(list)
+    for mask, scan in found.items():
+        labels[scan].append(mask)
+    problems = [_no_scan(mask, root) for mask in masks if mask not in found]
+    problems += [
+        f"{scan.path} has several labels: {' and '.join(str(mask.path) for mask in own)}. Keep one of them."
+        for scan, own in labels.items()
+        if len(own) > 1
+    ]
+    # A study has many series, of which a label names one. A patient with none is worth a word.
+    patients = {scan.patient for scan in labels} - {None}
+    for scan in (scan for scan in scans if scan not in labels and scan.patient not in patients):
+        logger.warning("%s has no label, and is left out.", scan.path)
+    return [paired(scan, own[0]) for scan, own in labels.items() if len(own) == 1], problems
 
 
 def scans_beside(masks: Sequence[Source], root: Path) -> list[Source]:
-    taken = {file for mask in masks for file in mask.files}
+    taken = {file for mask in masks if not mask.members for file in mask.files}
     return [scan for scan in scans_under(root) if taken.isdisjoint(scan.files)]
 
 

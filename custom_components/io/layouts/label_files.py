@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError
+from ..dicom.archives import archived_labels
 from ..dicom.headers import Header, read_header
 from ..dicom.pixels import stored_pixels
 from ..dicom.series import dicom_sources
-from ..labels.names import SCAN_NAME, names_a_structure, plain
+from ..labels.file_names import may_name_a_case, structure_in
+from ..scans import open_file
 from ..source import (
+    ARCHIVE_SUFFIXES,
     RESULT_MASK,
     RESULT_SCAN,
     SURFACE_SUFFIXES,
@@ -26,9 +29,9 @@ from .tree import existing, file_source, has_sibling, list_tree
 
 LABEL_SUFFIXES = VOLUME_SUFFIXES + SURFACE_SUFFIXES
 LABEL_FORMATS = ".nii, .nii.gz, .nrrd, .mha, .stl, DICOM SEG or RTSTRUCT"
-PREFIXED = re.compile(r"(.+?)[-_ .](lumen|thrombus|ilt|outer[-_ ]?wall)", re.IGNORECASE)
-GENERIC_FOLDER = re.compile(r"(total)?seg(mentation|mentator)?s?|masks?|labels?|structures", re.IGNORECASE)
-MASK_VALUES = 32  # a slice of a scan has many more
+GENERIC_FOLDER = re.compile(r"\D*(seg|mask|label|structure|total)\D*", re.IGNORECASE)
+SCAN_NAME = re.compile(r"cta?|imag(e|ing)|img|scan|volume", re.IGNORECASE)
+MASK_VALUES, ATLAS_VALUES = 32, 130  # a slice of a scan has many more
 
 
 def label_of(path: Path | str) -> Source:
@@ -51,12 +54,7 @@ def masks_under(root: Path, *, of_cases: bool = False) -> list[Source]:
         elif has_suffix(file, LABEL_SUFFIXES) and (file == root or not _is_ours(file)):
             folders[file.parent].append(file)
     for folder, own in folders.items():
-        if _is_of_structures(own) and not (of_cases and folder == root):
-            is_generic = folder != root and GENERIC_FOLDER.fullmatch(folder.name) and folder.parent != root
-            names = {file: name for file in own if not re.fullmatch(SCAN_NAME, (name := _stem(file)).casefold())}
-            sources.append(_structures(case_name(folder.parent if is_generic else folder, root), folder, names))
-        else:
-            sources += _by_prefix(own, root)
+        sources += _in_folder(own, root, of_cases=of_cases and folder == root, skip_scans=len(files) > 1)
     others = [file for file in files if not has_suffix(file, LABEL_SUFFIXES) and (file == root or not _is_ours(file))]
     return sources + _dicom_labels(others, root)
 
@@ -74,34 +72,43 @@ def _is_ours(file: Path) -> bool:
     )
 
 
-def _is_of_structures(files: list[Path]) -> bool:
-    """``aorta_a`` and ``aorta_b`` are two cases, so the names must differ in what they call the structure."""
-    names = [_stem(file) for file in files if not re.fullmatch(SCAN_NAME, _stem(file).casefold())]
-    known = [name for name in names if names_a_structure(name) and not re.search(r"\d", name)]
-    parts = {frozenset(filter(names_a_structure, map(plain, re.split(r"[-_ .]", name)))) for name in known}
-    return len(parts) > 1 and 2 * sum(map(names_a_structure, names)) > len(names) and not _prefixes(files)
-
-
-def _prefixes(files: list[Path]) -> set[str]:
-    """The cases of names such as ``p1_lumen`` and ``p1_thrombus``."""
-    matches = [match for file in files if (match := PREFIXED.fullmatch(_stem(file)))]
-    return {
-        match[1]
-        for match in matches
-        if sum(match[1] == other[1] for other in matches) > 1 and not names_a_structure(match[1])
-    }
-
-
-def _by_prefix(files: list[Path], root: Path) -> list[Source]:
-    prefixes, sources, shared = _prefixes(files), [], defaultdict[str, dict[Path, str]](dict)
+def _in_folder(files: list[Path], root: Path, *, of_cases: bool, skip_scans: bool) -> list[Source]:
+    """Files that name the same case and a structure each are one label."""
+    folder = files[0].parent
+    cases = defaultdict[str, dict[Path, str]](dict)
     for file in files:
-        if (match := PREFIXED.fullmatch(_stem(file))) and match[1] in prefixes:
-            shared[match[1]][file] = match[2]
+        if (named := structure_in(_stem(file))) and (named.case or not of_cases):
+            cases[named.case][file] = named.structure
+    own, sources = cases[""], []
+    for file in sorted(set(files).difference(*cases.values())):
+        if skip_scans and (own or SCAN_NAME.fullmatch(_stem(file))) and is_scan(file):
+            continue
+        if len(own) > 1 and not re.search(r"\d", _stem(file)):  # a structure whose name we do not know
+            own[file] = _stem(file)
         elif not (has_suffix(file, SURFACE_SUFFIXES) and _has_volume(file, files)):
             sources.append(file_source(file, case_name(file, root)))
-    return sources + [
-        _structures(case_name(files[0].with_name(prefix), root), min(names), names) for prefix, names in shared.items()
-    ]
+    if not root.is_dir():
+        root = folder
+    elif folder.parent != root and folder != root and GENERIC_FOLDER.fullmatch(folder.name):
+        folder = folder.parent
+    for case, names in cases.items():
+        path = min(names, default=folder)
+        name = case_name(path.with_name(case) if case else folder, root)
+        if len(names) > 1:
+            sources.append(_structures(name, path if case else path.parent, names))
+        elif names:
+            structures = () if may_name_a_case(names[path]) else (names[path],)
+            sources.append(replace(file_source(path, case_name(path, root)), structures=structures, case=name))
+    return sources
+
+
+def is_scan(file: Path) -> bool:
+    """By its first slice. A file that cannot be read is left for the label's reader to refuse."""
+    try:
+        plane = next(open_file(file_source(file, "")).slices) if has_suffix(file, VOLUME_SUFFIXES) else np.zeros(1)
+    except (UserError, OSError):
+        return False
+    return bool(plane.min() < 0 or len(np.unique(plane)) > ATLAS_VALUES)
 
 
 def _has_volume(surface: Path, files: list[Path]) -> bool:
@@ -110,13 +117,19 @@ def _has_volume(surface: Path, files: list[Path]) -> bool:
 
 def _structures(name: str, path: Path, names: dict[Path, str]) -> Source:
     detached = [voxels for file in names for voxels in file_source(file, name).files[1:]]
-    return Source(name, path, (*names, *detached), structures=tuple(names.values()))
+    return Source(name, path, (*names, *detached), structures=tuple(names.values()), case=name)
 
 
 def _dicom_labels(files: list[Path], root: Path) -> list[Source]:
     headers = {file: read_header(file) for file in files}
     objects = [header for header in headers.values() if header and header.label_kind]
     sources = [_referring(Source(case_name(one.file, root), one.file, (one.file,), True), [one]) for one in objects]
+    loose = {source.uids for source in sources}
+    for archive in (file for file in files if has_suffix(file, ARCHIVE_SUFFIXES)):
+        packed = {member: one for member, one in archived_labels(archive).items() if one.refers_to not in loose}
+        for number, (member, one) in enumerate(packed.items(), 1):
+            name = case_name(archive, root) + f"_label-{number}" * (len(packed) > 1)
+            sources.append(_referring(Source(name, archive, (archive,), True, members=(member,)), [one]))
     if root.is_dir():
         # A mask's series is often not marked as CT.
         images = {file: header and replace(header, is_ct=True, unusable="") for file, header in headers.items()}

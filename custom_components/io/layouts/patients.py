@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from ..digests import opaque_key
-from .cases import SPLIT_WORDS, LabelledCase
+from .cases import SPLIT_WORDS, STATED, LabelledCase
 
 BY_NAME, GUESSED = "their names", "a guess from their names"
 ASK = "Give a CSV with a patient column to settle it."
@@ -19,41 +21,56 @@ NAMED_PATIENT = (
     re.compile(r"(?:^|/)(sub-[a-z0-9]+)(?:[_/]|$)"),
     re.compile(r"^(.*?(?<![a-z])(?:patient|pat|pt|subject|subj)[-_ ]?\d+)"),
     re.compile(rf"^(?:{VISIT}[-_ ]?\d*|{DATE})/([^/]+)"),
-    re.compile(r"^([^/]+)/"),
-    re.compile(rf"^(.*?\d)[-_ ]{VISIT}(?![a-z])"),
+    re.compile(rf"^(?:[^/\d]+/)?([^/]*?\d)[-_ ]?{VISIT}(?![a-z])"),
+    re.compile(rf"^{DATE}[-_ ]([a-z]+[-_ ]?\d+)$"),
 )
+FIRST_FOLDER = re.compile(r"^([^/]+)/")
 # These say so only if several scans share the first part, and not so many that it is the data set's name.
 SHARED_STEM = {
-    re.compile(rf"^(.+?)[-_ ](?:{VISIT}(?![a-z])|{DATE}(?!\d))"): BY_NAME,
-    re.compile(r"^(.*?\d)[-_ ](?:[^\W\d].*|\d\d?)$"): GUESSED,
+    re.compile(rf"^(.+?)[-_ ](?:{VISIT}(?![a-z])|{DATE}(?:$|[-_ ]\D))"): BY_NAME,
+    re.compile(r"^(.*?\d)(?:[-_ ][^\W\d].*|[-_ ]\d\d?|[a-z])$"): GUESSED,
 }
 MOST_VISITS = 12
 
 
 def with_patients(cases: Sequence[LabelledCase]) -> list[LabelledCase]:
-    """A stated patient outranks the DICOM header, which outranks the case's name."""
-    names = {case.name: _without_split(case.name.casefold()) for case in cases if not case.patient}
+    """A stated patient outranks all else. Scans also stay together if either their headers or their names say so."""
+    open_cases = [case for case in cases if case.patient_rule != STATED]
+    keys, found = DisjointSet(), _patients_in_names(open_cases)
+    for case in open_cases:
+        own = [key for key in (case.patient, case.name in found and opaque_key(found[case.name][0])) if key]
+        for key in own:
+            keys.add(key)
+            keys.merge(key, own[0])
+
+    def settled(case: LabelledCase) -> LabelledCase:
+        if case.patient_rule == STATED or not (case.patient or case.name in found):
+            return case
+        key = min(keys.subset(case.patient or opaque_key(found[case.name][0])))
+        return replace(case, patient=key, patient_rule=case.patient_rule or found[case.name][1])
+
+    return [settled(case) for case in cases]
+
+
+def _patients_in_names(cases: Sequence[LabelledCase]) -> dict[str, tuple[str, str]]:
+    """By case, the part of its name that is the patient, and the rule. A header outranks a folder or a guess."""
+    names = {case.name: _without_split(case.name.casefold()) for case in cases}
+    known = {case.name for case in cases if case.patient}
     found: dict[str, tuple[str, str]] = {}
     for case, name in names.items():
-        if match := next(filter(None, (pattern.search(name) for pattern in NAMED_PATIENT)), None):
+        patterns = (*NAMED_PATIENT, *([] if case in known else [FIRST_FOLDER]))
+        if match := next(filter(None, (pattern.search(name) for pattern in patterns)), None):
             found[case] = match[1], BY_NAME
     for pattern, rule in SHARED_STEM.items():
-        stems = {
-            case: match[1] for case, name in names.items() if case not in found and (match := pattern.search(name))
-        }
-        counts = Counter(stems.values()) + Counter(names.values()) + Counter(stem for stem, _ in found.values())
+        left = names.keys() - found.keys() - known
+        stems = {case: match[1] for case in left if (match := pattern.search(names[case]))}
+        counts = Counter([*stems.values(), *names.values(), *(stem for stem, _ in found.values())])
         for case, stem in stems.items():
             if 1 < counts[stem] <= MOST_VISITS and (rule == BY_NAME or counts[stem] < len(cases)):
                 found[case] = stem, rule
     # aaa_01 names no patient by itself, but does beside aaa_01_followup.
     rules = dict(found.values())
-    found |= {case: (name, rules[name]) for case, name in names.items() if case not in found and name in rules}
-    return [
-        replace(case, patient=opaque_key(found[case.name][0]), patient_rule=found[case.name][1])
-        if case.name in found
-        else case
-        for case in cases
-    ]
+    return {case: (name, rules[name]) for case, name in names.items() if name in rules} | found
 
 
 def _without_split(name: str) -> str:

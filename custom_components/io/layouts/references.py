@@ -15,9 +15,11 @@ def scan_of(label: Source, scans: Sequence[Source]) -> Source | None:
     elif label.frame:
         found = [scan for scan in scans if scan.frame == label.frame]
     else:
-        case = label.name if label.structures else label.name.rpartition("/")[0]
-        beside = [scan for scan in scans if case and case in (scan.name, scan.name.rpartition("/")[0])]
-        found = [scan for scan in beside if scan.path not in label.files]
+        case, found = label.case or label.name.rpartition("/")[0], []
+        others = [scan for scan in scans if scan.path not in label.files]
+        if case:
+            found = [scan for scan in others if scan.name.casefold() == case.casefold()]
+            found = found or [scan for scan in others if scan.name.rpartition("/")[0] == case]
     return found[0] if len(found) == 1 else None
 
 
