@@ -20,7 +20,7 @@ from tests.io.writers import (
     write_slicer_segmentation,
     write_stl,
 )
-from tests.toys import AORTA, TASKS, cli, read, refusal, run, succeeds, table, toy_scan, train
+from tests.toys import AORTA, HEAD, TASKS, cli, read, refusal, run, succeeds, table, toy_scan, train
 
 HU, LABEL, AFFINE = toy_scan(AORTA)
 LUMEN, THROMBUS, OUTER = LABEL == 1, LABEL == 2, LABEL > 0
@@ -145,6 +145,14 @@ def test_no_case_folder_is_dropped_whatever_its_label(tmp_path, capsys):
     check(Inputs(TASKS[AORTA], tmp_path))
     said = capsys.readouterr().out
     assert "4 usable cases" in said and "1 of 4 labels are of the outer wall alone" in said
+
+
+def test_numbered_lesions_beside_a_head_scan_are_one_label(tmp_path):
+    write_nifti(tmp_path / "h/cta.nii.gz", HU, AFFINE)
+    files(tmp_path / "h", aneurysm_1=THROMBUS, aneurysm_2=ELSEWHERE, vessels=LUMEN)
+    inputs = Inputs(TASKS[HEAD], tmp_path)
+    (case,), _ = inputs.labelled()
+    np.testing.assert_array_equal(inputs.mask(case.label).array, THROMBUS | ELSEWHERE)
 
 
 def test_a_list_may_name_folders_of_structures(tmp_path):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .names import FILLERS, OTHER_STRUCTURES, OUTLINES, PLACES, SYNONYMS, words_of
 
-OWN = "|".join([*SYNONYMS.values(), *(own for own, _ in OUTLINES.values())])
+OWN = "|".join(["vessels|arteries", *SYNONYMS.values(), *(own for own, _ in OUTLINES.values())])
 QUALIFIERS = rf"{FILLERS}|{PLACES}|true|false|mural|intraluminal|pool"
 NUMBERED_BONE = re.compile(r"(rib|vertebra).*", re.IGNORECASE)
 ALSO_OF_CASES = r"stent|graft|brain|body|carotid|tumou?r"  # as in p1_stent, a scan of a patient who has one

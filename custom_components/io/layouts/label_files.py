@@ -76,8 +76,12 @@ def _in_folder(files: list[Path], root: Path, *, of_cases: bool, skip_scans: boo
     """Files that name the same case and a structure each are one label."""
     folder = files[0].parent
     cases = defaultdict[str, dict[Path, str]](dict)
+    has_scan = any(SCAN_NAME.fullmatch(_stem(file)) for file in files)
     for file in files:
-        if (named := structure_in(_stem(file))) and (named.case or not of_cases):
+        # Beside one scan, aneurysm_1 and aneurysm_2 are its lesions. Anywhere else they are two cases.
+        if (named := structure_in(re.sub(r"[-_ ]\d$", "", _stem(file)) if has_scan else _stem(file))) and (
+            named.case or not of_cases
+        ):
             cases[named.case][file] = named.structure
     own, sources = cases[""], []
     for file in sorted(set(files).difference(*cases.values())):

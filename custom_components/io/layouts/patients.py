@@ -82,7 +82,9 @@ def describe_patients(cases: Sequence[LabelledCase]) -> str:
     """How many there are, and by what rule."""
     count = len({case.patient or case.name for case in cases})
     rules = Counter(case.patient_rule or "taking each for a patient" for case in cases)
-    text = f"{count} patient{'s' * (count != 1)}: " + ", ".join(f"{n} scans by {rule}" for rule, n in rules.items())
+    text = f"{count} patient{'s' * (count != 1)}: " + ", ".join(
+        f"{n} scan{'s' * (n != 1)} by {rule}" for rule, n in rules.items()
+    )
     if guessed := [case for case in cases if case.patient_rule == GUESSED]:
         alike = [case.name for case in cases if case.patient == guessed[0].patient]
         return f"{text}. Names such as {' and '.join(alike[:2])} may be one patient's, so they stay together. {ASK}"
