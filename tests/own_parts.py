@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from ignite.engine import Events
 
+from custom_components.networks import MTMU
+
 
 class OwnNetwork(torch.nn.Sequential):
     def __init__(self, classes=2):
@@ -44,3 +46,10 @@ class Watcher:
 
     def _end(self, engine):
         self.metrics[engine.state.epoch] = dict(engine.state.metrics)
+
+
+class Shifted(MTMU):
+    """Its masks lie three voxels aside."""
+
+    def forward(self, image):
+        return super().forward(image).roll(3, 2)

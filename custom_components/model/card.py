@@ -14,7 +14,7 @@ FORMAT_VERSION = 2
 SPLITS = ("train", "val", "test")
 DIGESTS = several(None, Rule("a hash", lambda x: isinstance(x, str)))
 SIMULATION_WARNING = Notice(
-    "simulation_only", "The model was trained on simulated scans only, and its accuracy on patients is unknown."
+    "simulation_only", "The model has seen only simulated aneurysms, and its accuracy on patients is unknown."
 )
 
 

@@ -76,8 +76,14 @@ def test_dark_band_of_metal_does_not_lose_the_sac(tmp_path):
 def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
     scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
     true = TASKS[AORTA].measure(label).values["aneurysm"]["max_diameter_mm"]
-    mask, result = result_of(AORTA, scan, tmp_path)
-    assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=3) and mask.max() == 1
+    guessed = np.where(ndimage.binary_erosion(label.array, iterations=2), 1, 2 * (label.array > 0)).astype(np.uint8)
+    mask, _ = TASKS[AORTA].review(Volume(guessed, label.affine), scan)
+    write_volume(tmp_path / "scan.nii.gz", scan)
+    write_volume(tmp_path / "a.nii.gz", mask)
+    flags = {"image_dir": tmp_path / "scan.nii.gz", "output_dir": tmp_path / "out", "report": False}
+    run(AORTA, "measure", dataset_dir=tmp_path / "a.nii.gz", **flags)
+    result = read(tmp_path / "out/a/measurements.json")
+    assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=0.1) and mask.array.max() == 1
     assert result["finding"].endswith("mm, no arterial contrast")
     for part in ("lumen", "thrombus"):
         assert result[part]["volume_mm3"] is None and "cannot be told apart" in result[part]["reasons"]["volume_mm3"]

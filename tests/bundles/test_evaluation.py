@@ -139,7 +139,7 @@ def test_two_ranks_score_each_of_an_odd_number_of_cases_once(trained, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc_per_node", "2", "--standalone", "--local_addr", "127.0.0.1"]
     succeeds(command(AORTA, "evaluation", "multi_gpu_evaluate", launcher=launcher, output_dir="two", **flags), tmp_path)
     run(AORTA, "evaluate", output_dir=tmp_path / "one", **flags)
-    assert len(table(tmp_path / "two/metrics.csv")) == 6
+    assert len(table(tmp_path / "two/metrics.csv")) == 3 * len(("lumen", "thrombus", "aorta"))
     assert table(tmp_path / "two/metrics.csv") == table(tmp_path / "one/metrics.csv")
 
 

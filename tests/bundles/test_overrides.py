@@ -258,9 +258,8 @@ def test_network_def_of_inference_takes_the_weights(infer):
     same = {"_target_": "custom_components.networks.MTMU", "width": 4}
     usual, named = infer()[0], infer({"network_def": same})[0]
     assert np.array_equal(usual, named)
-    assert not np.array_equal(
-        usual, infer({"network_def": same | {"ft_sigma": 0.001, "ft_axes": "all", "use_flips": False}})[0]
-    )
+    shifted = infer({"network_def": same | {"_target_": "tests.own_parts.Shifted"}})[0]
+    assert shifted.any() and not np.array_equal(usual, shifted)
 
 
 STOCK = {

@@ -75,7 +75,8 @@ def test_card_has_this_models_scores_and_nothing_about_its_cases(packed, trained
     scores, card = read(packed["root"] / "configs/metadata.json")["eval_metrics"], packed["root"] / "docs/README.md"
     for label, row in read(packed["folder"] / "scores/summary.json")["labels"].items():
         assert scores[f"evaluation_dice_{label}"] == round(row["dice"]["mean"], 4)
-        assert scores[f"validation_dice_{label}"] == round(read(model / "run.json")["published"]["dice"][label], 4)
+    for label, dice in read(model / "run.json")["published"]["dice"].items():
+        assert scores[f"validation_dice_{label}"] == round(dice, 4)
     assert all(f"| {value} |" in card.read_text() for value in scores.values())
     with zipfile.ZipFile(packed["folder"] / f"{packed['bundle']}.zip") as archive:
         everything = b"".join(name.encode() + archive.read(name) for name in archive.namelist())
@@ -173,7 +174,7 @@ def test_wheel_holds_every_module_and_works_outside_the_checkout(trained, tmp_pa
         "output_dir": "o",
     }
     succeeds([python, *command(HEAD, "inference", root=root, **flags)[1:]], tmp_path)
-    assert "simulated scans only" in (tmp_path / "o/Smith_0/report.html").read_text()
+    assert "only simulated aneurysms" in (tmp_path / "o/Smith_0/report.html").read_text()
 
 
 @pytest.mark.parametrize(

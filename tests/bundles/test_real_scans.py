@@ -30,7 +30,7 @@ def test_mask_is_on_exactly_the_scans_grid(real_data, bundle, name, finding, tmp
     mask, scan = nib.load(tmp_path / case["case"] / "mask.nii.gz"), nib.load(real_data / name)
     assert mask.shape == scan.shape and np.array_equal(mask.affine, scan.affine)
     assert case["finding"].startswith(finding)
-    assert "simulated scans only" in (tmp_path / "measurements.csv").read_text()
+    assert "only simulated aneurysms" in (tmp_path / "measurements.csv").read_text()
 
 
 @pytest.mark.parametrize(

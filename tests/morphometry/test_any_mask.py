@@ -12,6 +12,8 @@ from nibabel import orientations
 from scipy import ndimage
 
 from custom_components.morphometry import lesions, measure_aorta, measure_lesions, surface
+from custom_components.morphometry.vessel.lobes import Lobes
+from custom_components.morphometry.vessel.neighbours import _is_passing
 
 from .shapes import AORTA_GRIDS, angiogram, axes, ellipsoid, rod, union, voxelise
 
@@ -102,6 +104,12 @@ def test_a_single_voxel_has_a_volume_but_no_shape():
     for part in (measure_aorta(mask, affine).values["lumen"], measure_lesions(mask, affine).values["lesions"][0]):
         assert part["volume_mm3"] == 2
         assert part["max_diameter_mm"] is None and "voxels" in part["reasons"]["max_diameter_mm"]
+
+
+def test_a_lobe_of_one_cell_is_no_passing_vessel():
+    numbers = np.ones((3, 3, 3), int)
+    numbers[1, 1, 1] = 2
+    assert not _is_passing(Lobes(numbers, np.full(numbers.shape, 5.0)), 2, np.ones(3))
 
 
 def test_thrombus_with_no_lumen():

@@ -71,7 +71,7 @@ def _has_aorta_beside(lobes: Lobes, remaining: set[int], number: int) -> bool:
 def _is_passing(lobes: Lobes, number: int, spacing: np.ndarray) -> bool:
     """A long, even tube that is free at both ends. A branch, or an iliac artery beyond a stenosis, is joined at one."""
     points = np.argwhere(lobes.numbers == number) * spacing
-    axis = np.linalg.eigh(np.cov(points.T))[1][:, -1]
+    axis = np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -1]
     along, radius = points @ axis, lobes.radii[number]
     contact = np.vstack([cells for pair, cells in lobes.contacts.items() if number in pair])
     joined = contact[lobes.numbers[tuple(contact.T)] == number] * spacing @ axis
