@@ -84,7 +84,7 @@ def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
     run(AORTA, "measure", dataset_dir=tmp_path / "a.nii.gz", **flags)
     result = read(tmp_path / "out/a/measurements.json")
     assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=0.1) and mask.array.max() == 1
-    assert result["finding"].endswith("mm, no arterial contrast")
+    assert result["finding"].endswith(", no arterial contrast")
     for part in ("lumen", "thrombus"):
         assert result[part]["volume_mm3"] is None and "cannot be told apart" in result[part]["reasons"]["volume_mm3"]
 

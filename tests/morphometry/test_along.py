@@ -93,6 +93,10 @@ def test_neck():
     assert neck["diameter_mm"] == pytest.approx(20, abs=1) and neck["angle_degrees"] < 4
 
 
+def test_renal_arteries_in_the_portal_phase_are_only_an_estimate():
+    assert values_of(140)["landmarks"]["lowest_renal"]["source"] == "estimated"
+
+
 def test_a_renal_level_that_is_not_seen_is_estimated_and_gives_no_neck():
     values = values_of(40)
     assert values["landmarks"]["lowest_renal"]["source"] == "estimated"

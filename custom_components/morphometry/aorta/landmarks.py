@@ -1,13 +1,14 @@
 """The levels that give a diameter its place: the diaphragm, the lowest renal artery and the bifurcation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from ...errors import UserError
+from ...io.hounsfield import ENHANCED_BLOOD_HU
 from ...io.points import Point
 from ...io.volume import Volume
 from ..curves import tangents
@@ -15,6 +16,7 @@ from ..grid import sample
 from ..result import Unmeasurable
 from ..surface import LEVEL
 from ..vessel.trunk import Trunk
+from .blood import blood_hu
 from .branches import find_branches
 from .renal import RenalLevel, renal_level
 from .structure import NO_BIFURCATION
@@ -28,6 +30,7 @@ RENAL_TO_BIFURCATION_MM, CREDIBLE_RENAL_MM = 105, (55, 220)
 DIAPHRAGM_TO_RENAL_MM, CREDIBLE_SUPRARENAL_MM = 60, (40, 75)
 LUNG_ABOVE_BIFURCATION_MM = (90, 340)
 LUNG_TO_RENAL_MM, RENAL_BELOW_LUNG_MM = 100, (0, 200)
+ARTERIAL_HU = 175  # in fainter blood, veins and marrow are as bright as arteries
 LONE_ARTERY_MM = 45  # a branch with no partner is believed only this near the estimate
 ARCH_TO_DIAPHRAGM_MM = 215
 LONGEST_ABDOMEN_MM = 240
@@ -133,7 +136,9 @@ def _seen_renal(vessel: Vessel, scan: Volume | None, lung: float | None) -> Rena
         first = max(first, ARCH_TO_DIAPHRAGM_MM)
     if lung is not None and lung >= trunk.positions[-1]:
         return None
-    return renal_level(find_branches(vessel, scan, first, last))
+    seen = renal_level(find_branches(vessel, scan, first, last))
+    is_venous = scan is not None and ENHANCED_BLOOD_HU < np.median(blood_hu(vessel, scan)[0]) < ARTERIAL_HU
+    return replace(seen, is_certain=False) if seen and is_venous else seen
 
 
 def _estimated_renal(trunk: Trunk, lung: float | None) -> Level | None:
