@@ -53,7 +53,7 @@ experiments: $(ENV)
 # make starter HEAD=SCAN, with the background that the head's model card names, and the real scans in ANEURYSM_TEST_DATA.
 starter: starter-aaa_cacunet starter-uia_mtmu
 
-export ANEURYSM_TEST_DATA ?= ../shared/data
+export ANEURYSM_TEST_DATA ?= $(abspath ../shared/data)
 # The aorta's labels and weights both start from the starter of release 0.1.0.
 FIRST := runs/starter/first
 $(FIRST)/model.pt:
