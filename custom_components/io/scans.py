@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def read_scan(source: Source, *, hu_offset: float = 0) -> Scan:
         raise UserError(f"--hu_offset must be a number such as -1024, not {hu_offset!r}.")
     with reading(source), on_disk(source) as unpacked:
         if not source.is_dicom:
-            stream = open_file(source)
+            stream = open_file(source.path)
             if (array := _hounsfield(source, stream.shape, stream.slices, hu_offset)) is not None:
                 return Scan(array, stream.affine, hu_offset, stream.forms)
         else:
@@ -51,8 +52,10 @@ def read_scan(source: Source, *, hu_offset: float = 0) -> Scan:
     return read_scan(source)
 
 
-def open_file(source: Source) -> SliceStream:
-    return open_nifti(source.path) if has_suffix(source.path, NIFTI_SUFFIXES) else open_itk(source.path)
+def open_file(path: Path, *, layered: bool = False, least: int = 2) -> SliceStream:
+    if has_suffix(path, NIFTI_SUFFIXES):
+        return open_nifti(path, least=least)
+    return open_itk(path, layered=layered, least=least)
 
 
 def _hounsfield(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -89,13 +89,14 @@ def _dicom_drawing(path: Path, kind: str, numbering: Numbering, like: Volume | N
 
 def _file_for_each(source: Source, numbering: Numbering, like: Volume | None) -> Drawing:
     named = dict(zip(source.files, source.structures, strict=False))  # detached voxels come after the headers
+    binary = cache(_binary)
     if like is None:
         wanted = [file for file, name in named.items() if numbering.meaning_of(name) != Role.OTHER] or [*named]
-        volumes = [_binary(file) for file in wanted if not has_suffix(file, SURFACE_SUFFIXES)]
+        volumes = [binary(file) for file in wanted if not has_suffix(file, SURFACE_SUFFIXES)]
         like = _required(source.path, max(volumes, key=lambda volume: volume.array.size, default=None))
 
     def draw(file: Path, grid: Volume) -> np.ndarray:
-        return filled_surface(file, grid) if has_suffix(file, SURFACE_SUFFIXES) else _placed(file, _binary(file), grid)
+        return filled_surface(file, grid) if has_suffix(file, SURFACE_SUFFIXES) else _placed(file, binary(file), grid)
 
     structures = [Structure(f"file {file.name}", name, partial(draw, file, like)) for file, name in named.items()]
     return Drawing(structures, like.array.shape, like.affine)

@@ -11,9 +11,8 @@ from ..dicom.pixels import read_slices
 from ..dicom.stack import read_stack
 from ..grids import SliceStream
 from ..hounsfield import AIR_HU
-from ..itk_files import open_itk
-from ..nifti import open_nifti
-from ..source import NIFTI_SUFFIXES, Source, has_suffix
+from ..scans import open_file
+from ..source import Source
 from ..volume import Volume
 from .label_map import Numbering, describe_labels
 from .monai_label import Names, names_by_value
@@ -42,8 +41,7 @@ class Values:
 
     @classmethod
     def of_file(cls, path: Path, *, layered: bool = False) -> "Values":
-        is_nifti = has_suffix(path, NIFTI_SUFFIXES)
-        return cls(path, open_nifti(path, least=1) if is_nifti else open_itk(path, layered=layered, least=1))
+        return cls(path, open_file(path, layered=layered, least=1))
 
     @classmethod
     def of_series(cls, source: Source) -> "Values":

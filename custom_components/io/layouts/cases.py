@@ -38,9 +38,8 @@ def labelled_case(image_path: Path | str, label_path: Path | str) -> LabelledCas
 def paired(image: Source, label: Source, *, patient: str = "", split: Split | None = None) -> LabelledCase:
     folder, _, rest = image.name.casefold().partition("/")
     split = split or (SPLIT_WORDS.get(folder) if rest else None)
-    if (
-        label.path.name == image.path.name and len(label.structures) == 1
-    ):  # p1_liver is then the name of the case, and not of a structure
+    # Where the scan is p1_liver too, that is the name of the case, and not of a structure.
+    if label.path.name == image.path.name and len(label.structures) == 1:
         label = replace(label, structures=())
     label = replace(label, name=image.name, problem=label.problem or why_unrelated(label, image))
     # A spreadsheet may have dropped the zeros of 007 in some rows.

@@ -29,12 +29,15 @@ class FolderPair:
     split: Split | None = None
     all_labelled: bool = True
 
+    def masks(self) -> list[Source]:
+        return masks_under(self.labels, of_cases=True) if self.labels.is_dir() else []
+
 
 def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
     """Every scan in a file, a DICOM folder or a tree, by name. Of a labelled data set, only the images."""
     root = existing(root)
     if pairs := _folder_pairs(root):
-        sources = [scan for pair in pairs for scans in _images(pair, exclude).values() for scan in scans]
+        sources = [scan for pair in pairs for scans in _images(pair, pair.masks(), exclude).values() for scan in scans]
     elif listing := _case_list(root):
         file, rows = listing
         sources = listed_images(file, [row for row in rows if row.image])
@@ -50,7 +53,7 @@ def find_masks(root: Path) -> list[Source]:
     """Every mask in a file or a tree, by name. Of a labelled data set, only the labels."""
     root = existing(root)
     if pairs := [pair for pair in _folder_pairs(root) if pair.labels.is_dir()]:
-        sources = [mask for pair in pairs for mask in masks_under(pair.labels, of_cases=True)]
+        sources = [mask for pair in pairs for mask in pair.masks()]
     elif listing := _case_list(root):
         file, rows = listing
         cases, problems = listed_cases(file, [row for row in rows if row.label])
@@ -144,9 +147,8 @@ def _is_path(listing: Path, cell: str) -> bool:
     )
 
 
-def _images(pair: FolderPair, exclude: Sequence[Path] = ()) -> dict[str, list[Source]]:
+def _images(pair: FolderPair, masks: Sequence[Source], exclude: Sequence[Path] = ()) -> dict[str, list[Source]]:
     """The scans by their label's name in lower case. A DICOM series may lie deep in its case's folder."""
-    masks = masks_under(pair.labels, of_cases=True) if pair.labels.is_dir() else []
     labelled = {mask.name.casefold(): mask.name for mask in masks}
     all_labels = pair.labels.parent if pair.labels.name == "final" else pair.labels
     scans = scans_under(pair.images, exclude=[*exclude, all_labels])
@@ -175,7 +177,8 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
         if not pair.labels.is_dir():
             problems.append(f"{pair.labels} does not exist. Put each scan's label there, under the scan's name.")
             continue
-        masks, images = masks_under(pair.labels, of_cases=True), _images(pair)
+        masks = pair.masks()
+        images = _images(pair, masks)
         problems += name_clashes(masks)
         unused = {mask.name.casefold(): mask for mask in masks}
         unnamed = [scans[0] for name, scans in images.items() if name not in unused]

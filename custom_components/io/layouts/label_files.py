@@ -47,15 +47,14 @@ def label_of(path: Path | str) -> Source:
 def masks_under(root: Path, *, of_cases: bool = False) -> list[Source]:
     """With ``of_cases``, the files at the top are each a case's, whatever they are called."""
     files, sources = list_tree(root, ()) if root.is_dir() else ([root], [])
-    folders = defaultdict(list)
+    folders, others = defaultdict[Path, list[Path]](list), list[Path]()
     for file in files:
         if file.name == RESULT_MASK:
             sources.append(file_source(file, case_name(file.parent, root if root.is_dir() else file.parent)))
-        elif has_suffix(file, LABEL_SUFFIXES) and (file == root or not _is_ours(file)):
-            folders[file.parent].append(file)
+        elif file == root or not _is_ours(file):
+            (folders[file.parent] if has_suffix(file, LABEL_SUFFIXES) else others).append(file)
     for folder, own in folders.items():
         sources += _in_folder(own, root, of_cases=of_cases and folder == root, skip_scans=len(files) > 1)
-    others = [file for file in files if not has_suffix(file, LABEL_SUFFIXES) and (file == root or not _is_ours(file))]
     return sources + _dicom_labels(others, root)
 
 
@@ -79,9 +78,8 @@ def _in_folder(files: list[Path], root: Path, *, of_cases: bool, skip_scans: boo
     has_scan = any(SCAN_NAME.fullmatch(_stem(file)) for file in files)
     for file in files:
         # Beside one scan, aneurysm_1 and aneurysm_2 are its lesions. Anywhere else they are two cases.
-        if (named := structure_in(re.sub(r"[-_ ]\d$", "", _stem(file)) if has_scan else _stem(file))) and (
-            named.case or not of_cases
-        ):
+        named = structure_in(re.sub(r"[-_ ]\d$", "", _stem(file)) if has_scan else _stem(file))
+        if named and (named.case or not of_cases):
             cases[named.case][file] = named.structure
     own, sources = cases[""], []
     for file in sorted(set(files).difference(*cases.values())):
@@ -109,7 +107,7 @@ def _in_folder(files: list[Path], root: Path, *, of_cases: bool, skip_scans: boo
 def is_scan(file: Path) -> bool:
     """By its first slice. A file that cannot be read is left for the label's reader to refuse."""
     try:
-        plane = next(open_file(file_source(file, "")).slices) if has_suffix(file, VOLUME_SUFFIXES) else np.zeros(1)
+        plane = next(open_file(file).slices) if has_suffix(file, VOLUME_SUFFIXES) else np.zeros(1)
     except (UserError, OSError):
         return False
     return bool(plane.min() < 0 or len(np.unique(plane)) > ATLAS_VALUES)
