@@ -37,6 +37,8 @@ class MTMU(nn.Module):
         use_ft: the FT connection on the two deepest skips.
         ft_sigma: its cut-off in cycles per sample.
         ft_axes: ``space``, or ``all`` to filter along the channels too, as published.
+        bounded: keep each MF block's output in range, so that the network can run in float16.
+        use_points: take one more input channel, which marks a point in a lesion. Left out, it marks none.
     """
 
     takes_any_size = True
@@ -52,11 +54,14 @@ class MTMU(nn.Module):
         use_ft: bool = True,
         ft_sigma: float = 0.1,
         ft_axes: str = "space",
+        bounded: bool = False,
+        use_points: bool = False,
     ) -> None:
         super().__init__()
+        self.bounded, self.takes_points, self.in_channels = bounded, use_points, in_channels
         base = 8 * math.ceil(1.5 * width / 8)  # multiples of 8 fill the processor's vectors
         channels = [max(8, width // 2), base, 2 * base, 4 * base, 8 * base]
-        self.encoder = nn.ModuleList([ConvBlock(in_channels, channels[0])])
+        self.encoder = nn.ModuleList([ConvBlock(in_channels + use_points, channels[0])])
         self.skips = nn.ModuleList()
         self.decoder = nn.ModuleList()
         for level, (fine, coarse) in enumerate(pairwise(channels), start=1):
@@ -64,7 +69,9 @@ class MTMU(nn.Module):
             if level in LOCAL_CONVOLUTIONS:
                 layers.append(ResidualBlock(coarse, LOCAL_CONVOLUTIONS[level]))
             if level >= STEM_LEVELS:
-                layers.append(MFBlock(coarse, use_flips=use_flips) if use_mamba else ResidualBlock(coarse))
+                layers.append(
+                    MFBlock(coarse, use_flips=use_flips, bounded=bounded) if use_mamba else ResidualBlock(coarse)
+                )
             self.encoder.append(nn.Sequential(*layers))
             self.skips.append(FTConnection(ft_sigma, ft_axes) if use_ft and level > STEM_LEVELS else nn.Identity())
             refine = ResidualBlock(fine, (1, 1)) if level == STEM_LEVELS + 1 else ConvBlock(fine, fine)
@@ -73,7 +80,9 @@ class MTMU(nn.Module):
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and self._in_float16(x):
+        if self.takes_points and x.shape[1] == self.in_channels:
+            x = torch.cat([x, torch.zeros_like(x[:, :1])], 1)
+        if not torch.jit.is_scripting() and not self.bounded and self._in_float16(x):
             return self._in_float32(x)
         return self._logits(x)
 
@@ -84,7 +93,7 @@ class MTMU(nn.Module):
 
     @torch.jit.unused
     def _in_float32(self, x: Tensor) -> Tensor:
-        """Nothing bounds an MF block's output, and trained ones reach far past float16's 65,504."""
+        """Trained MF blocks with no bound reach far past float16's 65,504."""
         with torch.autocast(x.device.type, enabled=False):
             return self._logits(x.float())
 

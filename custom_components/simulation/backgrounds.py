@@ -5,6 +5,7 @@ smoothed away, and the simulated scanner adds one noise to everything, so that t
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -23,17 +24,17 @@ BIFURCATION_ABOVE_ILIUM_MM = 55  # from the level at which the pelvis has the mo
 BLOOD_HU = 45
 
 
-def head_canvas(
-    scan: Volume, low: np.ndarray, high: np.ndarray, spacing: np.ndarray, rng: np.random.Generator
-) -> Canvas:
+def lay_head(canvas: Canvas, scan: Volume) -> None:
+    _lay(canvas, scan, _circle_of_willis(scan) + canvas.rng.normal(0, 3, 3), degrees=(7, 4, 5), bend_mm=1.5)
+
+
+@lru_cache(maxsize=2)
+def _circle_of_willis(scan: Volume) -> np.ndarray:
     sample = coarse(scan, 2.0)
     brain = np.argwhere(brain_sections(sample)) * 2.0 + sample.affine[:3, 3]
     if not len(brain):
         raise UserError("no skull was found in it, so it cannot be the background of a head")
-    origin = np.r_[brain[:, :2].mean(0) + np.array([0, 12]), brain[:, 2].max() - BRAIN_TOP_ABOVE_CIRCLE_MM]
-    canvas = Canvas(low, high, spacing, rng)
-    _lay(canvas, scan, origin + rng.normal(0, 3, 3), degrees=(7, 4, 5), bend_mm=1.5)
-    return canvas
+    return np.r_[brain[:, :2].mean(0) + np.array([0, 12]), brain[:, 2].max() - BRAIN_TOP_ABOVE_CIRCLE_MM]
 
 
 def abdomen_canvas(

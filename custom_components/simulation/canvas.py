@@ -82,6 +82,16 @@ class Canvas:
         x, y, z = (slice(*np.searchsorted(axis, [a, b])) for axis, a, b in zip(self.axes, low, high, strict=True))
         return x, y, z
 
+    def shows(self, points: ArrayLike, margin_mm: float = 3) -> np.ndarray:
+        """Whether each of the points (..., 3) lies at least this far inside."""
+        low, high = np.array([axis[[0, -1]] for axis in self.axes]).T
+        at = np.asarray(points) if np.size(points) else np.empty((0, 3))
+        return ((at > low + margin_mm) & (at < high - margin_mm)).all(-1)
+
+    def hu_at(self, points: np.ndarray) -> np.ndarray:
+        cells = np.rint((points - self.affine[:3, 3]) / self.spacing).astype(int).clip(0, np.array(self.hu.shape) - 1)
+        return self.hu[tuple(np.moveaxis(cells, -1, 0))]
+
     def coordinates(self, box: Box) -> tuple[np.ndarray, ...]:
         """x, y and z of a box, shaped to broadcast."""
         return np.ix_(*(axis[part].astype(np.float32) for axis, part in zip(self.axes, box, strict=True)))

@@ -1,13 +1,13 @@
-"""The head around the arteries: scalp, vault, skull base, brain and veins."""
+"""The head around the arteries: scalp, vault, skull base and brain."""
 
 import numpy as np
 from scipy.special import expit
 
-from .canvas import Canvas, Shape, spline, unit
-from .cerebral import BRAIN_CENTRE, BRAIN_RADII
+from ..canvas import Canvas, Shape, spline
+from .paths import BRAIN_CENTRE, BRAIN_RADII
 
 
-def paint_head(canvas: Canvas, artery_hu: float) -> None:
+def paint_skull(canvas: Canvas) -> None:
     rng = canvas.rng
     radii = (BRAIN_RADII * rng.uniform(0.95, 1.06, 3)).astype(np.float32)
     x, y, z = canvas.coordinates(canvas.everywhere)
@@ -28,7 +28,6 @@ def paint_head(canvas: Canvas, artery_hu: float) -> None:
     for centre in ([0, -36, 18], [-24, -40, 21], [24, -40, 21]):  # calcium in the pineal gland and choroid plexus
         if rng.random() < 0.6:
             canvas.paint(canvas.ellipsoid(centre + rng.normal(0, 2, 3), rng.uniform(1, 3, 3)), rng.uniform(120, 600))
-    canvas.paint(_veins(canvas, radii), 45 + artery_hu * rng.uniform(0.1, 0.85), mottle=8, within=cavity)
 
 
 def _floor(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -58,28 +57,3 @@ def _paint_base(canvas: Canvas, bone_hu: float) -> None:
         bone([[side * 4, 16, -22, 8], [side * 5, 60, -18, 8]], -950)  # sinuses
         canvas.paint(canvas.ellipsoid([side * 30, 52, -22], [15, 22, 13]), -80)
         canvas.paint(canvas.ellipsoid([side * 30, 62, -22], [11, 11, 11]), 15)
-
-
-def _veins(canvas: Canvas, radii: np.ndarray) -> Shape:
-    rng = canvas.rng
-
-    def on_vault(directions: np.ndarray, radius: float) -> np.ndarray:
-        points = BRAIN_CENTRE + np.array([unit(direction) for direction in directions]) * (radii - radius)
-        return spline(np.c_[points, radius * rng.uniform(0.8, 1.2, len(points))])
-
-    def deep(*route: list[float]) -> np.ndarray:
-        return spline(route + rng.normal(0, [1.5, 1.5, 1.5, 0.15], (len(route), 4)))
-
-    sweep = np.linspace(0.5, 3.4, 10)
-    paths = [on_vault(np.c_[0 * sweep, np.cos(sweep), np.sin(sweep)], 3.6)]  # superior sagittal sinus
-    paths.append(deep([0, -36, 24, 2], [0, -45, 22, 3], [0, -55, 24, 2.2], [0, -90, 3, 2.4]))  # Galen, straight sinus
-    for side in (-1, 1):
-        turn = np.linspace(0, 1.3, 6)
-        paths.append(on_vault(np.c_[side * np.sin(turn), -np.cos(turn), -0.27 - 0.2 * turn**2], 4))  # transverse sinus
-        paths.append(deep([side * 3, 0, 24, 1], [side * 2, -20, 29, 1.2], [0, -36, 24, 1.4]))
-        paths.append(deep([side * 20, 2, 9, 0.8], [side * 21, -22, 10, 1.1], [0, -42, 22, 1.2]))
-        paths.append(deep([side * 13, 12, -14, 3], [side * 13, 0, -15, 3.5]))  # cavernous sinus
-    for _ in range(16):
-        start = rng.normal(size=3)
-        paths.append(on_vault(unit(start) + np.cumsum(rng.normal(0, 0.14, (7, 3)), axis=0), rng.uniform(0.8, 1.9)))
-    return canvas.tubes(*paths)

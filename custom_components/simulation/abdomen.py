@@ -1,32 +1,14 @@
-"""Whole simulated scans, each a function of its seed."""
+"""Whole simulated abdomens, each a function of its seed."""
 
 import numpy as np
 
 from ..io.volume import Volume
 from .aorta import draw_aorta, paint_aorta
-from .backgrounds import abdomen_canvas, head_canvas
+from .backgrounds import abdomen_canvas
 from .body import draw_spine
 from .canvas import Canvas
-from .cerebral import Sac, draw_arteries, draw_sacs, paint_arteries
 from .scanner import Protocol, acquire
-from .skull import paint_head
 from .torso import paint_torso
-
-
-def simulate_head(
-    rng: np.random.Generator, protocol: Protocol, background: Volume | None = None, sacs: list[Sac] | None = None
-) -> tuple[Volume, Volume]:
-    spacing = protocol.spacing(rng, 0.6, 0.6)
-    artery_hu = protocol.artery(rng)
-    low = -rng.uniform([55, 70, 35], [85, 112, 55])
-    high = rng.uniform([55, 55, 35], [85, 88, 75])
-    if background is None:
-        canvas = Canvas(low, high, spacing, rng)
-        paint_head(canvas, artery_hu)
-    else:
-        canvas = head_canvas(background, low, high, spacing, rng)
-    label = paint_arteries(canvas, draw_arteries(rng), draw_sacs(rng) if sacs is None else sacs, artery_hu)
-    return acquire(canvas, label, protocol)
 
 
 def simulate_abdomen(
