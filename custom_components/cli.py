@@ -12,11 +12,11 @@ from fire.decorators import SetParseFn, SetParseFns
 from fire.parser import DefaultParseValue
 
 from . import __version__
-from .console import print_briefly
+from .console import as_boolean, print_briefly
 from .errors import Fault, UserError
-from .rules import number, suggestion, whole
+from .rules import BOOLEAN, number, one_of, suggestion, whole
 
-NUMBERS = ("cases", "seed", "folds", "port", "hu_offset")
+NUMBERS = ("cases", "seed", "folds", "port", "hu_offset", "patients")
 
 
 def _path(text: str) -> Path:
@@ -56,6 +56,15 @@ def simulate(
     real, outlined = (_path(text) if text else None for text in (backgrounds, masks))
     task = task_of(bundle_folder(bundle))
     simulate(task, _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real, masks=outlined)
+
+
+def simulate_study(folder: str, *, patients: int = 3, seed: int = 0) -> None:
+    """Write two simulated visits of each patient, whose aortic aneurysm grows by a known amount between them."""
+    whole(1).check("--patients", patients)
+    whole(0).check("--seed", seed)
+    from .workflows.simulate_study import simulate_study
+
+    simulate_study(_path(folder), patients=patients, seed=seed)
 
 
 def check(
@@ -140,6 +149,42 @@ def compare(*evaluation_dirs: str, output_dir: str) -> None:
     print(compare([_path(folder) for folder in evaluation_dirs], _path(output_dir)))
 
 
+def growth(
+    results: str,
+    *,
+    visits: str,
+    output_dir: str,
+    image_dir: str = "",
+    date_order: str = "",
+    hu_offset: float = 0,
+    overwrite: str = "false",
+) -> None:
+    """Measure each patient's growth from one visit to the next.
+
+    Args:
+        results: the output folder of inference or measurement.
+        visits: a CSV of case,patient,date. An empty date is taken from the DICOM scan.
+        image_dir: the scans. Heads need them; aortas are matched more surely with them.
+        date_order: dmy, mdy or ymd, for dates such as 03/04/2020.
+        overwrite: replace edited or foreign files in the output folder.
+    """
+    number().check("--hu_offset", hu_offset)
+    BOOLEAN.check("--overwrite", as_boolean(overwrite))
+    if date_order:
+        one_of("dmy", "mdy", "ymd").check("--date_order", date_order)
+    from .workflows.growth import growth
+
+    growth(
+        _path(results),
+        _path(visits),
+        _path(output_dir),
+        image_dir=_path(image_dir) if image_dir else None,
+        date_order=date_order or None,
+        hu_offset=hu_offset,
+        overwrite=as_boolean(overwrite) is True,
+    )
+
+
 def features(scan: str, *ckpt_dirs: str, output_dir: str, hu_offset: float = 0) -> None:
     """Picture MTMU's feature maps with and without the FT connection, a row for each model."""
     if not ckpt_dirs:
@@ -158,7 +203,8 @@ def label(studies: str, *ckpt_dirs: str, app: str = "runs/label", port: int = 80
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (demo, simulate, check, init, pack, crossval, compare, features, label)
+    command.__name__: command
+    for command in (demo, simulate, simulate_study, check, init, pack, crossval, compare, growth, features, label)
 }
 
 

@@ -20,6 +20,7 @@ FLOORS = [
     {"voxels"},
     {"transforms"},
     {"networks", "losses", "morphometry"},
+    {"matching"},
     {"reports", "inferers", "metrics", "simulation"},
     {"tasks", "model"},
     {"training", "runtime"},

@@ -1,0 +1,135 @@
+"""The change in each segment of an aorta, over the stretch that both visits show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import Notice
+from ..morphometry.aorta.segments import SEGMENTS
+from ..morphometry.aorta.vessels import ILIACS, TRUNK
+from .aorta_pose import aorta_pose
+from .change import Change, Comparison, Mismatch, Size, Status, Visit
+from .profile import Levels, Profile
+from .scatter import Scatter, aorta_scatter
+
+SHORTEST_SEGMENT_MM = 10
+END_MARGIN_MM = 5  # a section this near the end of a mask leans, or is cut short
+VOLUME_STEP_MM = 0.5
+SOURCES = ("given", "found", "estimated")  # the most trusted first
+# The segments on either side of each landmark, which show where it is when it lies outside the mask.
+SIDES = {"diaphragm": ("thoracic", "abdominal"), "lowest_renal": ("suprarenal", "infrarenal")}
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class AortaComparison(Comparison):
+    """Positions are on the later visit's vessel: of the segments' ``borders``, and of each one's ``widest`` level."""
+
+    levels: dict[str, Levels]
+    borders: dict[str, float]
+    widest: dict[str, float]
+    scatter: Scatter
+
+
+def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
+    trunks = _trunk(earlier), _trunk(later)
+    pose, likeness, warnings = aorta_pose((earlier, later), trunks)
+    if (trunk := Levels.between(*trunks, pose)) is None:
+        raise Mismatch("no_shared_stretch", "The scans match, but their masks do not lie side by side. Check both.")
+    levels = {TRUNK: trunk}
+    for name in ILIACS:
+        before, after = (Profile.of(visit.values["segments"][name]) for visit in (earlier, later))
+        if before and after and (iliac := Levels.between(before, after, pose)):
+            levels[name] = iliac
+    borders = {name: at for name in SIDES if (at := _border(name, earlier, later, trunk)) is not None}
+    spans, scatter = _spans(borders), aorta_scatter(earlier, later)
+    changes, widest = [], {}
+    for name in SEGMENTS:
+        vessel = levels.get(name if name in ILIACS else TRUNK)
+        forked = [name not in ILIACS and visit.values["aneurysm"]["bifurcation_found"] for visit in (earlier, later)]
+        if vessel and name in spans and (found := _compare(name, vessel, spans[name], all(forked), scatter)):
+            change, widest[name] = found
+        else:
+            change = Change(name, Status.NOT_COMPARED, reason=_why_not(name, earlier, later))
+        changes.append(change)
+    if not widest:
+        raise Mismatch("no_shared_stretch", "The two masks share too little of the aorta to compare.")
+    return AortaComparison(earlier, later, pose, likeness, changes, warnings, levels, borders, widest, scatter)
+
+
+def _trunk(visit: Visit) -> Profile:
+    if (profile := Profile.of(visit.values["aneurysm"])) is None:
+        raise Mismatch("not_measured", f"{visit.case} has no aorta to compare: {visit.values['finding']}.")
+    return profile
+
+
+def _border(name: str, earlier: Visit, later: Visit, trunk: Levels) -> float | None:
+    """One level for both visits, or a segment would grow when its landmark was placed elsewhere."""
+    marks = [
+        (SOURCES.index(mark["source"]), float(onto_later(mark["position_mm"])))
+        for visit, onto_later in ((earlier, trunk.to_later), (later, float))
+        if (mark := visit.values["landmarks"][name])
+    ]
+    if marks:
+        return float(np.mean([position for rank, position in marks if rank == min(marks)[0]]))
+    above, below = (any(visit.values["segments"][side] for visit in (earlier, later)) for side in SIDES[name])
+    return None if above == below else np.inf if above else -np.inf
+
+
+def _spans(borders: dict[str, float]) -> dict[str, Span]:
+    spans: dict[str, Span] = dict.fromkeys(ILIACS, (-np.inf, np.inf))
+    if (top := borders.get("diaphragm")) is not None:
+        spans |= {"thoracic": (-np.inf, top), "abdominal": (top, np.inf)}
+        if (renal := borders.get("lowest_renal")) is not None:
+            spans |= {"suprarenal": (top, renal), "infrarenal": (max(top, renal), np.inf)}
+    return spans
+
+
+def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatter) -> tuple[Change, float] | None:
+    """The change and the later visit's widest level, or None if too little of the segment is shared."""
+    earlier, later = levels.earlier, levels.later
+    stations = levels.to_later(earlier.positions), later.positions
+    first = max(span[0], max(at[0] for at in stations) + END_MARGIN_MM)
+    last = min(span[1], min(at[-1] for at in stations) - END_MARGIN_MM * (not forked))
+
+    def shared(positions: np.ndarray) -> np.ndarray:
+        return (positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))
+
+    edges = np.arange(later.positions[0], later.positions[-1], VOLUME_STEP_MM)
+    middles = edges[1:] - VOLUME_STEP_MM / 2
+    counted = shared(middles)
+    kept = [shared(at) & profile.measured for at, profile in zip(stations, (earlier, later), strict=True)]
+    if counted.sum() * VOLUME_STEP_MM < SHORTEST_SEGMENT_MM or not all(map(np.any, kept)):
+        return None
+    slabs = (
+        np.pi * earlier.radius_at(levels.to_earlier(middles)) ** 2 * np.diff(levels.to_earlier(edges)),
+        np.pi * later.radius_at(middles) ** 2 * VOLUME_STEP_MM,
+    )
+    sizes, warnings = [], []
+    for when, profile, at, own, slab in zip(("earlier", "later"), (earlier, later), stations, kept, slabs, strict=True):
+        diameter = float(profile.diameters[own].max())
+        sizes.append(Size(diameter, float(slab[counted].sum())))
+        anywhere = profile.diameters[(at >= span[0]) & (at <= span[1]) & profile.measured].max()
+        if anywhere > diameter + scatter.diameter_mm:
+            text = f"The {when} scan shows {anywhere:.1f} mm where the other has no section, so its widest part was not"
+            warnings.append(Notice("widest_not_shared", f"{text} compared."))
+    widest = float(later.positions[np.where(kept[1], later.diameters, 0).argmax()])
+    change = Change(
+        name,
+        Status.COMPARED,
+        *sizes,
+        scatter_mm=scatter.diameter_mm,
+        scatter_mm3=scatter.volume_share * float(slabs[0][counted].sum()),
+        shared_length_mm=float(counted.sum() * VOLUME_STEP_MM),
+        same_level_from_mm=float(earlier.diameter_at(levels.to_earlier(widest))),
+        warnings=tuple(warnings),
+    )
+    return change, widest
+
+
+def _why_not(name: str, earlier: Visit, later: Visit) -> str:
+    lacking = [visit for visit in (earlier, later) if not visit.values["segments"][name]]
+    if not lacking:
+        return f"The two scans share under {SHORTEST_SEGMENT_MM} mm of it."
+    where = "either scan" if len(lacking) > 1 else "the earlier scan" if lacking[0] is earlier else "the later scan"
+    return f"It was not measured in {where}. {lacking[0].values['segments']['reasons'][name]}"
