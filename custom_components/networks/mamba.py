@@ -16,7 +16,7 @@ class Mamba(nn.Module):
     """Mamba-1 on (B, L, d_model). Its parameters have mamba-ssm's names and shapes, so weights move between them.
 
     Args:
-        backend: ``auto``, ``numba``, ``torch`` or ``mamba-ssm``.
+        backend: ``auto``, ``numba``, ``triton``, ``torch`` or ``mamba-ssm``.
     """
 
     def __init__(

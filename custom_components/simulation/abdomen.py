@@ -22,7 +22,7 @@ def simulate_abdomen(
     high = np.array([half_width, min(half_width + 20, 165), top])
     if background is None:
         spine = draw_spine(rng)
-        aorta = draw_aorta(rng, spine)
+        aorta = draw_aorta(rng, spine, protocol.iliac_sac_share)
         canvas = Canvas(low, high, spacing, rng)
         paint_torso(canvas, spine, aorta, artery_hu)
     else:

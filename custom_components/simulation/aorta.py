@@ -29,6 +29,7 @@ CALCIUM_HU, CALCIUM_HALF_THICKNESS_MM, CALCIUM_RARITY = (400, 1300), (0.6, 1.2),
 STENT_SHARE, STENT_Z, STENT_HALF_LENGTH_MM, STRUT_HU = 0.1, (0, 300), (40, 90), (900, 2500)
 ILIAC_ROUTE_MM = ((20, 8, -28), (36, -6, -60), (52, 4, -105), (62, 34, -150), (66, 38, -230))
 EXTERNAL_ILIAC_RADII_MM = (4.6, 4.4, 4)
+ILIAC_SAC_ADDS_MM, ILIAC_SAC_TOP_Z, ILIAC_SAC_BOTTOM_Z = (2, 5, 16), (-22, 2), (-75, -45)
 BRANCHES: dict[str, tuple[Any, ...]] = {  # the height of the origin, the radius, and the course from there
     "right renal": (RENAL_Z, 3, (25, 0, 0), (45, -15, -6), (70, -28, -8)),
     "left renal": (RENAL_Z + 4, 3, (-24, -3, 0), (-55, -25, -3)),
@@ -53,7 +54,7 @@ class Aorta:
         return trunk[np.abs(trunk[:, 2] - z).argmin()]
 
 
-def draw_aorta(rng: np.random.Generator, spine: Spine) -> Aorta:
+def draw_aorta(rng: np.random.Generator, spine: Spine, iliac_sac_share: float = 0) -> Aorta:
     z = np.arange(0, ARCH_Z - 30, 4.0)
     neck = rng.triangular(*NECK_RADIUS_MM)
     healthy = neck * np.interp(z, list(WIDTH_OVER_NECK), [rng.uniform(*span) for span in WIDTH_OVER_NECK.values()])
@@ -78,7 +79,18 @@ def draw_aorta(rng: np.random.Generator, spine: Spine) -> Aorta:
     arch, ascending = _arch(rng, outer[-1], spine)
     iliacs = [_iliac(rng, outer[0], side, spine) for side in (-1, 1)]
     branches = [*ascending, *_branches(rng, lumen, iliacs)]
-    return Aorta([outer, arch, *iliacs], [lumen, arch, *iliacs], branches)
+    walls, channels = zip(*(_iliac_sac(rng, iliac, iliac_sac_share) for iliac in iliacs), strict=True)
+    return Aorta([outer, arch, *walls], [lumen, arch, *channels], branches)
+
+
+def _iliac_sac(rng: np.random.Generator, healthy: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The artery's wall and its lumen."""
+    if not share or rng.random() > share:
+        return healthy, healthy
+    along = np.interp(healthy[:, 2], [rng.uniform(*ILIAC_SAC_BOTTOM_Z), rng.uniform(*ILIAC_SAC_TOP_Z)], [0, 1])
+    added = rng.triangular(*ILIAC_SAC_ADDS_MM) * np.sin(np.pi * along)
+    outer = healthy + np.outer(added, [0, 0.6, 0, 1])  # the pelvis holds its back wall
+    return outer, _around_thrombus(rng, outer, healthy[:, 3])
 
 
 def _thoracic_sac(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ class Protocol:
     noise_hu: Range = (4, 28)
     blur_voxels: Range = (0.2, 0.8)
     flat_thrombus: bool = False
+    iliac_sac_share: float = 0.0
 
     def spacing(self, rng: np.random.Generator, finest_pixel_mm: float, finest_slice_mm: float) -> np.ndarray:
         pixel = finest_pixel_mm * rng.uniform(*self.pixel)
@@ -38,8 +39,8 @@ PROTOCOLS = {
     "portal": Protocol(slice_thickness=(1.3, 3.3), artery_hu=(110, 240), noise_hu=(6, 22)),
     # No contrast at all.
     "plain": Protocol(slice_thickness=(1.3, 3.3), artery_hu=(32, 52), noise_hu=(6, 22)),
-    # Aortas whose lumen is not round, as on a vascular surgeon's list.
-    "irregular": Protocol(artery_hu=(120, 480), flat_thrombus=True),
+    # Aortas whose lumen is not round, and iliac aneurysms, as on a vascular surgeon's list.
+    "irregular": Protocol(artery_hu=(120, 480), flat_thrombus=True, iliac_sac_share=0.35),
     # Outside the routine ranges in noise and blur, to stand for another hospital's scanner.
     "low_dose": Protocol(slice_thickness=(1.8, 2.4), artery_hu=(180, 340), noise_hu=(35, 50), blur_voxels=(0.8, 1.1)),
 }

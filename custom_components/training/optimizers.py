@@ -10,6 +10,8 @@ from ..networks.mamba import UNDECAYED_PARAMETERS
 
 NARROWEST_MATRIX = 8  # class heads and depthwise filters are narrower, and stay with Adam
 ADAM_STEP_RMS = 0.2  # Muon's steps get the size that Adam's have, so that one learning rate serves both
+# Each step maps a singular value s to a s + b s³ + c s⁵. The first raise the small ones fast, and the last settle at 1.
+NEWTON_STEPS = 4 * [(3.4445, -4.775, 2.0315)] + 3 * [(1.875, -1.25, 0.375)]
 NOISE_FLOOR = 4e-6  # directions with less than this share of a step's energy are not raised in full
 
 
@@ -30,9 +32,19 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     unit = matrix / matrix.norm().clamp_min(1e-20)
+    if matrix.is_cuda:
+        return by_products(unit)
     gram = (unit @ unit.T).nan_to_num()  # the trainer reports what is not finite
     energies, directions = torch.linalg.eigh(gram.double())  # in float32, a dead channel's denormals give NaN
     return ((directions * (energies.clamp_min(0) + NOISE_FLOOR).rsqrt()) @ directions.T).to(unit.dtype) @ unit
+
+
+def by_products(unit: Tensor) -> Tensor:
+    """Much the same by Newton and Schulz's iteration. On a GPU, each decomposition would stop the queue of work."""
+    for a, b, c in NEWTON_STEPS:
+        gram = unit @ unit.T
+        unit = torch.addmm(unit, torch.addmm(gram, gram, gram, beta=b, alpha=c), unit, beta=a)
+    return unit
 
 
 class Muon(torch.optim.Adam):

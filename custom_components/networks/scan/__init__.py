@@ -13,10 +13,12 @@ from torch import Tensor
 
 from ...errors import UserError
 from .chunked import chunked_scan, recomputed_scan
-from .cuda import cuda_kernel_installed, cuda_scan
 from .fused import fused_scan
+from .mamba_ssm import cuda_kernel_installed, cuda_scan
+from .trial import fault_of
+from .triton_scan import triton_runs_on, triton_scan
 
-BACKENDS = {"numba": fused_scan, "mamba-ssm": cuda_scan, "torch": recomputed_scan}
+BACKENDS = {"numba": fused_scan, "triton": triton_scan, "mamba-ssm": cuda_scan, "torch": recomputed_scan}
 
 logger = logging.getLogger(__name__)
 
@@ -39,13 +41,19 @@ def _eager_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, backe
 @cache
 def choose_backend(device_type: str, requested: str = "auto") -> str:
     """Name the fastest back end for a kind of device, or confirm the one requested. Logged once."""
-    usable = ["torch"]
-    if device_type == "cpu":
-        usable.insert(0, "numba")
-    elif device_type == "cuda" and cuda_kernel_installed():
-        usable.insert(0, "mamba-ssm")
+    offered = {
+        "numba": device_type == "cpu",
+        "triton": triton_runs_on(device_type),
+        "mamba-ssm": device_type == "cuda" and cuda_kernel_installed(),
+        "torch": True,
+    }
+    usable = [name for name, is_offered in offered.items() if is_offered]
     if requested not in ("auto", *usable):
         raise UserError(f"The scan back end on {device_type} is one of {', '.join(usable)}, but got {requested!r}.")
     backend = usable[0] if requested == "auto" else requested
+    # Triton compiles for the card at hand, which may be of a kind that nobody has tried.
+    if backend == "triton" and device_type == "cuda" and (fault := fault_of(triton_scan, device_type)):
+        backend = usable[1]
+        logger.warning("The Triton scan gives way to %s: %s", backend, fault)
     logger.info("Selective scan back end on %s: %s", device_type, backend)
     return backend

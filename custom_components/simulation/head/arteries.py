@@ -1,5 +1,6 @@
 """The circle of Willis and its trees, with the variants that pass for aneurysms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ DAUGHTER_CALIBRE, DAUGHTER_SPREAD = (0.6, 0.98), (0.3, 2.2)  # the spread is the
 TRIFURCATION, BLUNT_END = 0.15, 0.5  # a vessel that does not end bluntly fades out
 TWIG_EVERY_MM, TWIG_RADIUS_MM, TWIG_MM = 22, (0.25, 0.75), (5, 28)
 FUNNEL, FUNNEL_RADIUS_MM, FUNNEL_MM = 0.3, (0.7, 1.35), (1.5, 3.5)  # an infundibulum
-FENESTRATION = 0.08
+FENESTRATION, STUMP = 0.08, 0.3
 THINNEST_PARENT_MM = 0.75  # the radius below which an artery has no twigs and no aneurysms
 
 
@@ -78,9 +79,9 @@ def draw_arteries(rng: np.random.Generator) -> Arteries:
     apex(basilar := trunk([place(point, 1) for point in BASILAR]))
     for side in (-1, 1):
         siphon = _siphon(rng, np.array([place(point, side, SIPHON_JITTER_MM) for point in SIPHON]))
-        apex(trunk([*(place(point, side) for point in PETROUS), *siphon, place(CAROTID_TIP, side)]))
+        apex(trunk([*(place(point, side) for point in _filled(rng, PETROUS)), *siphon, place(CAROTID_TIP, side)]))
         apex(trunk([place(point, side) for point in ANTERIOR], may_be_thin=True))
-        trunk([place(point, side) for point in VERTEBRAL], may_be_thin=True)
+        trunk([place(point, side) for point in _filled(rng, VERTEBRAL, least=2)], may_be_thin=True)
         for points, jitter in (
             (MIDDLE, 1.5 * JITTER_MM),
             (PERICALLOSAL, PERICALLOSAL_JITTER_MM),
@@ -97,6 +98,11 @@ def draw_arteries(rng: np.random.Generator) -> Arteries:
                 arteries.forks.append(Site(ends[0], unit(course[1] - course[0] + rng.normal(0, 3, 3))))
     arteries.paths[:0] = arteries.trunks
     return with_twigs(rng, arteries)
+
+
+def _filled(rng: np.random.Generator, points: Sequence[Row], least: int = 0) -> Sequence[Row]:
+    """An occluded artery fills from above, and ends in a stump."""
+    return points[rng.integers(len(points) - least + 1) :] if rng.random() < STUMP else points
 
 
 def _siphon(rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:

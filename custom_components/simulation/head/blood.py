@@ -9,12 +9,14 @@ from .sacs import Attached, Sac, attach, smooth_minimum
 
 FORK_FILLET = (0.15, 1.2)  # of the branch's radius
 NECK_FILLET, WIDEST_FILLET_MM = (0.15, 1.1), 3.0  # of the sac's radius
-ROUGHNESS_MM, ROUGHNESS_SCALE_MM = (0.0, 0.16), (2.0, 4.5)
+ROUGHNESS_MM, ROUGHNESS_SCALE_MM = (0.0, 0.18), (2.0, 4.5)
 SAC_LUMPS = (0.0, 0.07)  # of its radius
 UNEVENNESS = (0.01, 0.1)  # of the arteries' density
 DIM_SAC, DIM_SAC_SHARE = 0.3, (0.6, 1.0)  # slow flow
 CALCIFIED, PLAQUES, PLAQUE_RADIUS_MM, PLAQUE_HU, CALCIFIES_FROM_MM = 0.35, 14, (0.5, 1.8), (350, 1400), 1.6
 NECK_PLANE = 0.4  # of the artery's radius, from its axis: what a sac adds behind this only widens the artery
+TWIG_MM = 0.7  # of radius
+LEAST_SAC_MM3 = 5  # any less cannot be told from an uneven wall
 TISSUE_HU = 35
 
 
@@ -22,11 +24,18 @@ def paint_arteries(canvas: Canvas, arteries: Arteries, sacs: list[Sac], artery_h
     """Returns the label: what the sacs add to the arteries."""
     rng = canvas.rng
     rough = canvas.noise(rng.uniform(*ROUGHNESS_SCALE_MM)).clip(-2, 2)
-    vessels = _joined(canvas, arteries.paths) + np.float32(rng.uniform(*ROUGHNESS_MM)) * rough
-    filled, label = vessels.copy(), np.zeros(canvas.hu.shape, np.uint8)
+    rough *= np.float32(rng.uniform(*ROUGHNESS_MM))
+    wide, thin = (
+        [path for path in arteries.paths if (np.median(path[:, 3]) > TWIG_MM) == kind] for kind in (True, False)
+    )
+    parents = _joined(canvas, wide, np.full(canvas.hu.shape, FAR_MM, np.float32))
+    filled, label = _joined(canvas, thin, parents.copy()) + rough, np.zeros(canvas.hu.shape, np.uint8)
+    vessels = parents + rough  # a twig that a sac has grown around is part of the sac
     enhancement = (artery_hu - TISSUE_HU) * (1 + np.float32(rng.uniform(*UNEVENNESS)) * canvas.lumps.clip(-2, 2))
     for attached in attach(canvas, arteries, sacs):
         sac, dome = _grown(canvas, attached, vessels)
+        if dome.sum() * canvas.spacing.prod() < LEAST_SAC_MM3:
+            continue
         filled[sac.box] = np.minimum(filled[sac.box], sac.distance)
         label[sac.box] |= dome
         if rng.random() < DIM_SAC:
@@ -38,8 +47,7 @@ def paint_arteries(canvas: Canvas, arteries: Arteries, sacs: list[Sac], artery_h
     return label
 
 
-def _joined(canvas: Canvas, paths: list[np.ndarray]) -> np.ndarray:
-    distance = np.full(canvas.hu.shape, FAR_MM, np.float32)
+def _joined(canvas: Canvas, paths: list[np.ndarray], distance: np.ndarray) -> np.ndarray:
     for path in paths:
         fillet_mm = float(path[0, 3] * canvas.rng.uniform(*FORK_FILLET))
         if (near := canvas.shows(path[:, :3], margin_mm=-6)).any():

@@ -5,7 +5,7 @@ import numpy as np
 from ..canvas import Canvas, unit
 from .paths import BRAIN_CENTRE, BRAIN_RADII, across, through, wandering
 
-ENHANCEMENT, CAVERNOUS_SHARE = (0.1, 1.05), (0.1, 0.7)  # of the arteries'; and of the other veins'
+ENHANCEMENT, CAVERNOUS_SHARE = (0.1, 1.0, 1.15), (0.1, 0.7)  # of the arteries'; and of the other veins'
 CALIBRE, LUMPS_MM, JITTER_MM = (0.7, 1.3), (0.05, 0.45), 1.8
 SAGITTAL_RADIUS_MM, TRANSVERSE_RADIUS_MM = 3.7, 3.8
 GALEN = [(0, -34, 23, 1.9), (0, -41, 20, 2.7), (0, -48, 23, 2.6), (0, -53, 27, 1.9)]
@@ -41,7 +41,7 @@ def paint_veins(canvas: Canvas, artery_hu: float) -> None:
         radius = rng.uniform(*VEIN_RADIUS_MM)
         heading = across(rng, unit(start[:3] - BRAIN_CENTRE))
         paths.append(wandering(rng, start, heading, rng.uniform(*VEIN_MM), (radius, radius / 2)))
-    enhancement = (artery_hu - TISSUE_HU) * rng.uniform(*ENHANCEMENT)
+    enhancement = (artery_hu - TISSUE_HU) * rng.triangular(*ENHANCEMENT)
     cavernous = canvas.tubes(*(named(CAVERNOUS, side) for side in (-1, 1)))
     canvas.paint(cavernous, TISSUE_HU + enhancement * rng.uniform(*CAVERNOUS_SHARE), mottle=15)
     veins = canvas.tubes(*paths)
