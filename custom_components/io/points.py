@@ -15,12 +15,18 @@ from .tables import read_table
 MARKUPS = ".mrk.json"
 COLUMNS = ("case", "kind", "r_mm", "a_mm", "s_mm")
 TO_RAS = {"LPS": (-1, -1, 1), "RAS": (1, 1, 1)}
+ANEURYSM, NOT_ANEURYSM = LESION_KINDS = ("aneurysm", "not_aneurysm")
+# Slicer labels a new point with its list's name and a number, and these are the names that it gives to lists.
+SLICERS_OWN_NAMES = ("", "f", "markupsfiducial", "point list", "pointlist")
 
 
 @dataclass(frozen=True)
 class Point:
     kind: str
     ras_mm: tuple[float, float, float]
+
+    def __str__(self) -> str:
+        return f"{self.kind} point at RAS ({', '.join(f'{value + 0.0:.1f}' for value in self.ras_mm)})"
 
 
 def point(kind: str, coordinates: Sequence[object], kinds: Collection[str], place: str) -> Point:
@@ -46,7 +52,7 @@ def read_points(path: Path | str, kinds: Collection[str]) -> dict[str, list[Poin
         points, table = {}, read_table(path, COLUMNS)
         for number, row in table.numbered_rows():
             case, kind, *coordinates = (row[table.column(name)].strip() for name in COLUMNS)
-            points.setdefault(case, []).append(point(kind.casefold(), coordinates, kinds, f"{path}, row {number}"))
+            points.setdefault(case, []).append(point(_kind(kind, kinds), coordinates, kinds, f"{path}, row {number}"))
     if not any(points.values()):
         raise UserError(f"{path} holds no points. Give a CSV of {','.join(COLUMNS)}, or a folder of <case>{MARKUPS}.")
     return points
@@ -60,12 +66,23 @@ def points_for(path: Path | str | None, kinds: Collection[str], cases: Sequence[
     return points
 
 
+def _kind(label: str, kinds: Collection[str]) -> str:
+    return label.casefold().replace(" ", "_").replace("-", "_") or (ANEURYSM if ANEURYSM in kinds else "")
+
+
+def _markup_kind(label: str, file: Path, kinds: Collection[str]) -> str:
+    """Slicer numbers its labels, as in ``aorta-1``. One that it made up, or took from the file's name, says nothing."""
+    name, stem = (text.casefold().rstrip("0123456789-_ ") for text in (label, file.name.removesuffix(MARKUPS)))
+    is_unlabelled = name in (*SLICERS_OWN_NAMES, stem) and _kind(name, kinds) not in kinds and ANEURYSM in kinds
+    return ANEURYSM if is_unlabelled else _kind(name, kinds)
+
+
 def _markups(file: Path, kinds: Collection[str]) -> list[Point]:
-    """Slicer writes LPS unless it says otherwise, and numbers its labels, as in ``aorta-1``."""
+    """Slicer writes LPS unless it says otherwise."""
     try:
         return [
             point(
-                control.get("label", "").casefold().rstrip("0123456789-_ "),
+                _markup_kind(control.get("label", ""), file, kinds),
                 [sign * value for sign, value in zip(signs, control["position"], strict=True)],
                 kinds,
                 str(file),

@@ -1,7 +1,7 @@
 """Running one scan through a config's preprocessing, inferer and postprocessing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from monai.data import MetaTensor
@@ -12,6 +12,7 @@ from ..errors import Fault, UserError
 from ..inferers import infer
 from ..transforms import MeasureMaskd
 from ..transforms.steps import Data
+from .pointing import follow_points
 
 Step = Callable[[Data], Data]
 
@@ -31,8 +32,22 @@ def run_steps(
     networks: list[nn.Module],
     postprocessing: Any,
     read: Callable[[], Any],
+    patch_size: Sequence[int] = (),
 ) -> Data:
-    """``read`` gives the scan if preprocessing has not. Measuring comes last, even if a step was added after it."""
+    """``read`` gives the scan if preprocessing has not. ``patch_size`` is needed to outline a lesion at a point."""
+    data = automatic_steps(data, preprocessing, inferer, networks, postprocessing, read)
+    return final_steps(data, networks, postprocessing, patch_size)
+
+
+def automatic_steps(
+    data: Data,
+    preprocessing: Any,
+    inferer: Callable[..., Any],
+    networks: list[nn.Module],
+    postprocessing: Any,
+    read: Callable[[], Any],
+) -> Data:
+    """The slow part, up to the mask that the model makes by itself."""
     for step in steps_of(preprocessing):
         data = step(data)
     if not isinstance(data["image"], MetaTensor):
@@ -43,6 +58,19 @@ def run_steps(
     data["pred"] = MetaTensor(infer(data["image"], inferer, networks), data["image"].affine)
     data["inference_seconds"] = round(time.perf_counter() - started, 3)
     data["scan"] = data.get("scan") or read()
-    for step in sorted(steps_of(postprocessing), key=lambda step: isinstance(step, MeasureMaskd)):
+    for step in steps_of(postprocessing):
+        data = data if _measures(step) else step(data)
+    return data
+
+
+def final_steps(data: Data, networks: list[nn.Module], postprocessing: Any, patch_size: Sequence[int]) -> Data:
+    """Points and measuring come last, so that no step of the user's undoes the one or escapes the other."""
+    data = follow_points(data, networks, patch_size)
+    for step in filter(_measures, steps_of(postprocessing)):
         data = step(data)
     return data
+
+
+def _measures(step: Step) -> bool:
+    """By name, as MONAI Label builds the steps from a packed bundle's own copy of the package."""
+    return any(kind.__name__ == MeasureMaskd.__name__ for kind in type(step).__mro__)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ..reports import CaseResult
 from ..reports.case import Page
 from ..reports.cohort import Layout
 from ..transforms.centres import bright_and_unlabelled, patch_centres
+from ..transforms.corrections import POINT_CODES
+from ..transforms.evidence import Evidence
 
 NO_CONTRAST, WRONG_BODY_PART = "no_contrast", "wrong_body_part"
 NO_CONTRAST_FINDING = "no arterial contrast"
@@ -92,6 +95,15 @@ class Task(ABC):
         """Without the measures that these warnings make meaningless."""
         return morphometry
 
+    def amended(
+        self, mask: Volume, points: Sequence[Point], evidence: Evidence
+    ) -> tuple[Volume, Evidence, list[Notice]]:
+        """A mask after the points that change it with no model's help."""
+        return mask, evidence, []
+
+    def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
+        return values | {"model_doubt": evidence.model_doubt}
+
     def describe(
         self,
         name: str,
@@ -101,12 +113,18 @@ class Task(ABC):
         model: dict[str, str] | None = None,
         warnings: Sequence[Notice] = (),
         points: Sequence[Point] = (),
+        evidence: dict[str, Any] | None = None,
     ) -> CaseResult:
+        """``evidence`` is that of the inference which made the mask, as JSON."""
         misplaced = any(warning.code == WRONG_BODY_PART for warning in warnings)
+        known = Evidence() if misplaced else Evidence.from_json(evidence)
+        mask, known, changes = self.amended(mask, () if misplaced else points, known)
         given = [*(() if scan is None or misplaced else self.scan_warnings(mask, scan)), *warnings]
-        given = list({warning.code: warning for warning in given}.values())
+        # A scan's warning may come twice, and in an earlier release's words. Each point has its own.
+        given = list({warning if warning.code in POINT_CODES else warning.code: warning for warning in given}.values())
         codes = {warning.code for warning in given}
         morphometry = self.qualified(self.measure(mask, scan, points), codes)
+        morphometry = replace(morphometry, values=self.with_evidence(morphometry.values, known))
         finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
         return CaseResult(
             name=name,
@@ -117,7 +135,7 @@ class Task(ABC):
             morphometry=morphometry,
             surface_labels=self.surface_labels(morphometry),
             finding=finding,
-            warnings=[*given, *morphometry.warnings],
+            warnings=[*given, *changes, *morphometry.warnings],
             model=model,
         )
 

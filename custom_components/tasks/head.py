@@ -1,6 +1,7 @@
 """Intracranial aneurysms on head CT angiography."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import ndimage
 
 from ..errors import Notice
 from ..io import Volume
-from ..io.points import Point
+from ..io.points import LESION_KINDS, Point
 from ..metrics.cases import score_lesions
 from ..morphometry import Morphometry, measure_lesions
 from ..reports import CaseResult
@@ -18,6 +19,8 @@ from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..simulation import protocol_named, simulate_head
 from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
+from ..transforms.corrections import amend_without_model
+from ..transforms.evidence import Evidence
 from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..voxels import ALL_NEIGHBOURS
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
@@ -26,12 +29,15 @@ KEYS = (
     *("max_diameter_mm", "volume_mm3", "surface_mm2", "neck_diameter_mm", "height_mm", "parent_diameter_mm"),
     *("aspect_ratio", "bottleneck_factor", "size_ratio", "undulation_index", "nonsphericity_index"),
     *("ellipticity_index", "cut_off", "few_voxels", "neck_ambiguous", "neck_max_mm", "width_mm", "dome_to_neck"),
+    *("confidence", "pointed"),
 )
+COLUMNS = ("lesion_count", "lesion", *KEYS, *POSITION_COLUMNS, "candidate_count")
 HEADLINES = {
     "Largest lesion": ("max_diameter_mm", "mm"),
     "Its volume": ("volume_mm3", "mm³"),
     "Its neck": ("neck_diameter_mm", "mm"),
 }
+NO_CONFIDENCE = "Only a model's own mask has a confidence."
 PLAIN_SCAN = Notice(
     NO_CONTRAST,
     "The scan shows no arterial contrast. The mask cannot be trusted, and an empty one does not rule out an aneurysm.",
@@ -39,9 +45,12 @@ PLAIN_SCAN = Notice(
 
 
 def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
+    has_looked = values.get("model_doubt") is not None
+    shared = {"candidate_count": len(values["candidates"]) if has_looked else None}
     rows = [
         {
             **lesion,
+            **shared,
             **dict(zip(POSITION_COLUMNS, lesion["centroid_ras_mm"], strict=True)),
             "lesion": lesion["number"],
             "lesion_count": len(values["lesions"]),
@@ -49,7 +58,7 @@ def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
         }
         for lesion in values["lesions"]
     ]
-    return rows or [{"lesion_count": None if WRONG_BODY_PART in values.get("warning_codes", ()) else 0}]
+    return rows or [shared | {"lesion_count": None if WRONG_BODY_PART in values.get("warning_codes", ()) else 0}]
 
 
 def _headlines(values: dict[str, Any]) -> list[Headline]:
@@ -65,9 +74,10 @@ class HeadTask(Task):
 
     name = "uia_mtmu"
     title = "Intracranial aneurysms"
-    layout = Layout(("lesion_count", "lesion", *KEYS, *POSITION_COLUMNS), _rows, tuple(HEADLINES), _headlines)
+    layout = Layout(COLUMNS, _rows, tuple(HEADLINES), _headlines)
     # Digits alone, as lesion_1_smoothed.stl is the user's.
     geometry_files = tuple(f"lesion_{'[0-9]' * digits}{end}.stl" for digits in range(1, 7) for end in ("", "_flow"))
+    point_kinds = LESION_KINDS
     counts_lesions = True
 
     def __init__(self, check_anatomy: bool = True, flow_surface: bool = False) -> None:
@@ -93,6 +103,20 @@ class HeadTask(Task):
     def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
         image = None if scan is None else scan.array
         return measure_lesions(mask.array, mask.affine, image=image, flow_surface=self.flow_surface)
+
+    def amended(
+        self, mask: Volume, points: Sequence[Point], evidence: Evidence
+    ) -> tuple[Volume, Evidence, list[Notice]]:
+        return amend_without_model(mask, points, evidence)
+
+    def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
+        lesions = []
+        for lesion in values["lesions"]:
+            known = evidence.lesion_at(lesion["centroid_ras_mm"])
+            reasons = lesion["reasons"] | ({"confidence": NO_CONFIDENCE} if known.confidence is None else {})
+            lesions.append(lesion | {"confidence": known.confidence, "pointed": known.pointed, "reasons": reasons})
+        candidates = [{"number": number, **asdict(one)} for number, one in enumerate(evidence.candidates, start=1)]
+        return super().with_evidence(values | {"lesions": lesions, "candidates": candidates}, evidence)
 
     def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:
         if NO_CONTRAST in codes:

@@ -1,7 +1,8 @@
 """The steps from a file to its mask and measures. The command line, Python and MONAI Label all run these same ones.
 
 ``image`` and ``pred`` are MetaTensors, so MONAI's spatial transforms may stand between any two steps. ``scan`` is the
-scan as it was read, and ``warnings`` collects what limits the result.
+scan as it was read, and ``warnings`` collects what limits the result. ``model_doubt``, ``probability`` and ``marks``
+keep what the network said beyond the mask. ``followed`` are the points that changed it, and ``pointed`` their outlines.
 
 MONAI Label imports the package anew for each step, so they pass each other data and never test for a class of ours.
 """
@@ -19,6 +20,8 @@ from torch import Tensor
 
 from ..errors import Fault, Notice, UserError
 from ..io import Volume, read_scan, source_of
+from .evidence import DECIMALS, Evidence, candidates_beside, lesions_in
+from .marks import marks_of, model_doubt
 from .resample import Grid, resample_label
 from .working_grid import classify, normalise, to_scan_grid, to_working_grid
 
@@ -82,7 +85,12 @@ class RestoreMaskd(Transform):
         warnings = list(data.get("warnings", ()))
         if found.removed_mm3 / 1000 > SAC_SIZED_ML:
             warnings.append(Notice("cleanup_removed", REMOVED.format(found.removed_mm3 / 1000)))
-        return data | {"pred": as_pred(to_scan_grid(found, Grid.of(data["scan"]))), "warnings": warnings}
+        maps = probabilities.detach().cpu().numpy()
+        beliefs: Data = {"model_doubt": round(model_doubt(maps), DECIMALS)}
+        if self.labels == 1 and self.cleanup == "none":  # each piece then stands or falls by itself
+            probability = Volume(maps[0], _affine_of(data))
+            beliefs |= {"probability": probability, "marks": marks_of(probability)}
+        return data | beliefs | {"pred": as_pred(to_scan_grid(found, Grid.of(data["scan"]))), "warnings": warnings}
 
 
 class ReviewMaskd(Transform):
@@ -110,9 +118,17 @@ class MeasureMaskd(Transform):
     def __call__(self, data: Data) -> Data:
         model, warnings = self.origin()
         warnings = [*warnings, *data.get("warnings", ())]
-        mask, points = mask_of(data), data.get("points", ())
-        result = self.describe(data["source"].name, mask, data["scan"], model=model, warnings=warnings, points=points)
-        return data | {"case_result": result, "result": result.as_json()}
+        evidence = evidence_of(data).as_json()
+        known = {"model": model, "warnings": warnings, "points": data.get("points", ()), "evidence": evidence}
+        result = self.describe(data["source"].name, mask_of(data), data["scan"], **known)
+        return data | {"case_result": result, "result": result.as_json(), "evidence": evidence}
+
+
+def evidence_of(data: Data) -> Evidence:
+    mask, probability, pointed = mask_of(data), data.get("probability"), data.get("pointed", ())
+    lesions = lesions_in(mask, probability, pointed) if probability or pointed else []
+    candidates = candidates_beside(mask, data["marks"], probability) if probability else []
+    return Evidence(data.get("model_doubt"), lesions, candidates, data.get("followed", []))
 
 
 def foreground_probabilities(pred: Tensor, labels: int) -> Tensor:

@@ -28,7 +28,8 @@ from ..runtime.parts import parts_digest
 from ..runtime.pipeline import run_steps, steps_of
 from ..runtime.results import DICOM_SEG, DICOM_SR, Results, Status
 from ..transforms import MeasureMaskd
-from ..transforms.steps import Data, mask_of
+from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION
+from ..transforms.steps import Data, evidence_of, mask_of
 
 
 class Inference(ScanEvents):
@@ -100,6 +101,7 @@ class Inference(ScanEvents):
             parts,
             self.dataset.task.check_anatomy,
             self.dataset.task.measure_settings,
+            EVIDENCE_VERSION,
         ]
         jobs = [self._job(source, networks, settings, points.get(source.name, [])) for source in sources]
         with results.tabulating(INFERENCE, None if self.dataset.data else self.dataset.dataset_dir) as statuses:
@@ -141,6 +143,7 @@ class Inference(ScanEvents):
             networks,
             self.postprocessing,
             partial(self.dataset.scan, source),
+            self.model.card.recipe.patch_size,
         )
         card, task, mask = self.model.card, self.dataset.task, mask_of(data)
         write_volume(folder / RESULT_MASK, mask, data["scan"].forms)
@@ -161,6 +164,7 @@ class Inference(ScanEvents):
         self._computed = data
         return facts | {
             "lasting_warnings": [(warning.code, warning) for warning in lasting],
+            "evidence": data.get("evidence") or evidence_of(data).as_json(),
             "grid": grid_digest(mask),
             "hu_offset": data["scan"].hu_offset,
         }

@@ -14,7 +14,7 @@ from ..runtime.pipeline import run_steps
 from ..runtime.ranks import choose_device
 from ..tasks import task_for
 from ..transforms import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
-from ..transforms.steps import mask_of
+from ..transforms.steps import Data, mask_of
 
 
 def segment(
@@ -29,7 +29,7 @@ def segment(
     """One scan's mask, on its own grid, and the content of its ``measurements.json``. Nothing is written.
 
     Args:
-        points: each a kind and a place in RAS mm, such as ``("aorta", (r, a, s))``.
+        points: each a kind and a place in RAS mm, such as ``("aneurysm", (r, a, s))``.
         network: for a model of your own class, an instance to take its weights.
     """
     model = StoredModel(ckpt_dir)
@@ -46,5 +46,6 @@ def segment(
         ReviewMaskd(task.review),
         MeasureMaskd(task.describe, model.origin),
     ]
-    data = run_steps({"image": scan, "points": given}, preprocessing, inferer, networks, postprocessing, lambda: None)
+    data: Data = {"image": scan, "points": given}
+    data = run_steps(data, preprocessing, inferer, networks, postprocessing, lambda: None, recipe.patch_size)
     return mask_of(data), data["result"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from custom_components.errors import UserError
-from custom_components.io.points import Point, read_points
+from custom_components.io.points import LESION_KINDS, Point, read_points
 
 EXPECTED = {"p1/ct": [Point("aorta", (12.5, -30.0, -1204.0))]}
 
@@ -44,3 +44,21 @@ def test_bad_point_is_refused_with_its_cause(row, cause, tmp_path):
     (tmp_path / "points.csv").write_text(f"case,kind,r_mm,a_mm,s_mm\n{row}\n")
     with pytest.raises(UserError, match=cause):
         read_points(tmp_path / "points.csv", ["aorta"])
+
+
+@pytest.mark.parametrize(
+    ("label", "kind"),
+    [
+        *((label, "aneurysm") for label in ("", "F-1", "F_2-3", "ct_07-1", "Aneurysm 2")),
+        *((label, "not_aneurysm") for label in ("not_aneurysm-1", "Not aneurysm")),
+    ],
+)
+def test_unlabelled_point_in_a_head_is_an_aneurysm_and_a_mistyped_one_is_refused(label, kind, tmp_path):
+    def read_with(label):
+        markups = [{"controlPoints": [{"label": label, "position": [1, 2, 3]}]}]
+        (tmp_path / "ct_07.mrk.json").write_text(json.dumps({"markups": markups}))
+        return read_points(tmp_path, LESION_KINDS)
+
+    assert read_with(label) == {"ct_07": [Point(kind, (-1, -2, 3))]}
+    with pytest.raises(UserError, match="Did you mean not_aneurysm"):
+        read_with("not_anuerysm-1")
