@@ -10,7 +10,7 @@ from ..rules import Rule, several, whole
 from .migrations import require_format, upgraded_recipe
 from .recipe import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPLITS = ("train", "val", "test")
 DIGESTS = several(None, Rule("a hash", lambda x: isinstance(x, str)))
 SIMULATION_WARNING = Notice(

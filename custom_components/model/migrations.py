@@ -5,6 +5,7 @@ from typing import Any
 from ..errors import Fault, UserError
 
 LABELS_IN_VERSION_1 = {"uia_mtmu": ["aneurysm"], "aaa_cacunet": ["lumen", "thrombus"]}
+MTMU_BEFORE_VERSION_3 = {"bounded": False, "use_points": False}
 
 
 def require_format(found: Any, newest: int) -> None:
@@ -20,4 +21,6 @@ def upgraded_recipe(recipe: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
         recipe = recipe | {"labels": LABELS_IN_VERSION_1[recipe["bundle"]]}
         recipe["optimizer_name"] = recipe.pop("optimizer")
+    if version < 3 and recipe["network_name"] == "MTMU":
+        recipe = recipe | {"network_args": MTMU_BEFORE_VERSION_3 | recipe.get("network_args", {})}
     return recipe

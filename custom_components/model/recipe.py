@@ -7,6 +7,7 @@ from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from typing import Any
 
 from ..errors import Fault, UserError
+from ..networks.catalogue import switches
 from ..rules import BOOLEAN, PLAIN_VALUES, RANGE, Rule, number, one_of, optional, several, whole
 
 ARCHITECTURE = ("network_name", "width", "network_args")  # the weights fit no other values of these
@@ -103,6 +104,8 @@ class Recipe:
     def differences(self, other: "Recipe") -> list[str]:
         """The settings that differ, once both last equally long."""
         ours, theirs = (recipe.lasting(max(self.epochs, other.epochs)).as_json() for recipe in (self, other))
+        for settings in (ours, theirs):  # a recipe need not state the switches that are at their defaults
+            settings["network_args"] = switches(settings["network_name"]) | settings["network_args"]
         return [name for name in ours if ours[name] != theirs[name]]
 
     def as_json(self) -> dict[str, Any]:

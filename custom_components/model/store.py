@@ -16,9 +16,11 @@ from ..errors import Fault, UserError
 from ..io import write_bytes
 from ..networks.catalogue import NETWORKS, build_network
 from .card import Card
+from .migrations import upgraded_recipe
 from .recipe import Recipe
 
 WEIGHTS, CARD, RUN, DATA_LICENCE = "model.pt", "recipe.json", "run.json", "data_license.txt"
+CHECKPOINT = "checkpoint.pt"
 Weights = dict[str, Tensor]
 
 
@@ -62,6 +64,15 @@ def read_card(folder: Path, bundle: str | None = None) -> Card:
             f"{folder} holds a model of {card.recipe.bundle}, not of {bundle}. Choose another folder.", Fault.MODEL
         )
     return card
+
+
+def checkpoint_recipe(folder: Path) -> Recipe | None:
+    """That of the run which a folder holds. If its checkpoint is damaged, training says so."""
+    try:
+        content = load_tensors(folder / CHECKPOINT)
+        return Recipe.from_json(upgraded_recipe(content["identity"]["recipe"], content["format_version"]))
+    except (UserError, KeyError, TypeError):
+        return None
 
 
 def read_model(folder: Path, bundle: str | None = None) -> tuple[Weights, Card]:

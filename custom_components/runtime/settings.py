@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from monai.bundle import ConfigParser
 
 from ..console import report_mistakes_briefly
 from ..errors import Fault, UserError
+from ..model.migrations import MTMU_BEFORE_VERSION_3
 from ..model.recipe import ARCHITECTURE, SETTINGS
-from ..model.store import WEIGHTS, read_card
+from ..model.store import WEIGHTS, checkpoint_recipe, read_card
 from ..networks.catalogue import OURS, SCALED_BY_WIDTH, check_arguments
 from ..rules import one_of
 from .effects import TRAINING_PARTS, refuse_ineffective
@@ -74,6 +76,21 @@ def _settle_training(parser: ConfigParser, layers: Layers) -> None:
                 "To last %d epochs, the rate decays every %d, not every %d.", recipe.epochs, apart, recipe.decay_epochs
             )
             config["decay_epochs"] = apart
+    _keep_network_of_stopped_run(parser, layers)
+
+
+def _keep_network_of_stopped_run(parser: ConfigParser, layers: Layers) -> None:
+    """The command that began a run continues it, though the defaults of some switches have changed since."""
+    switches = layers.live.get("network_args", {})
+    earlier = {
+        key: value
+        for key, value in MTMU_BEFORE_VERSION_3.items()
+        if switches.get(key, value) != value and f"network_args::{key}" not in layers.flags
+    }
+    if earlier and (stored := checkpoint_recipe(Path(_value(parser, "ckpt_dir")))):
+        recipe = recipe_in(_copy(parser))
+        if not replace(recipe, network_args=recipe.network_args | earlier).differences(stored):
+            layers.live["network_args"] = switches | earlier
 
 
 def _copy(parser: ConfigParser) -> ConfigParser:

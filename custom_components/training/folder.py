@@ -7,9 +7,9 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..model import Recipe
-from ..model.store import WEIGHTS, keep_earlier_model
+from ..model.store import CHECKPOINT, WEIGHTS, keep_earlier_model
 from ..runtime.ranks import gather, rank
-from .progress import CHECKPOINT, Progress
+from .progress import Progress
 
 logger = logging.getLogger(__name__)
 

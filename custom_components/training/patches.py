@@ -17,12 +17,16 @@ from ..io import Volume
 from ..io.labels.partial import as_drawn
 from ..model import Recipe
 from ..runtime.ranks import rank, world_size
+from ..transforms.landmarks import ENHANCED_HU
+from ..transforms.pointer import plausible_click, pointer
 from ..transforms.resample import AIR_HU, Grid
 from ..transforms.working_grid import normalise, slices_to_repeat
 from .cache import CachedCase
 
 JITTER = 0.4  # of a patch, either way: inference meets a lesion anywhere in its window
 BOXES_ON_LABEL = 0.85  # the rest teach stage 2 to reject what stage 1 finds elsewhere
+POINTED = 0.3  # of the patches with a lesion; the rest keep the network finding lesions unaided
+POINTED_AT_NOTHING = 0.05  # of those with none, so that a click alone makes no lesion
 
 Draw = tuple[int, int, int]  # the epoch, the place in it, and the case
 
@@ -31,6 +35,9 @@ class Patches(Dataset):
     """``random_transforms`` get ``image``, with its window as 0 to 1, and ``label``.
 
     Both have a margin for the recipe's rotation to draw on, and whatever is left of it is cut off afterwards.
+
+    Args:
+        with_clicks: give ``image`` a second channel, in which some patches have a pointer as a person would place it.
     """
 
     def __init__(
@@ -41,9 +48,10 @@ class Patches(Dataset):
         random_transforms: Sequence[Callable[..., Any]] | Compose = (),
         *,
         repeat_end_slices: bool = False,
+        with_clicks: bool = False,
     ) -> None:
         self.cases, self.recipe, self.seed, self.repeat_end_slices = cases, recipe, seed, repeat_end_slices
-        self.augment = Compose(random_transforms)
+        self.augment, self.with_clicks = Compose(random_transforms), with_clicks
         half = np.array(recipe.patch_size) / 2
         swing = math.sin(math.radians(min(recipe.rotation_degrees, 90))) * (half.sum() - half)
         self.margin = np.ceil(np.minimum(swing, np.linalg.norm(half) - half)).astype(int)
@@ -78,12 +86,26 @@ class Patches(Dataset):
             patch = self.augment.set_random_state(seed)(patch)
         image, classes = (self._of_patch_size(patch[key]) for key in ("image", "label"))
         classes = classes.float().round().byte()
+        image, drawn = image.float(), as_drawn(classes[0].numpy())
+        if self.with_clicks:
+            click = self._click(rng, image[0].numpy(), drawn)
+            hint = torch.zeros_like(image) if click is None else pointer(drawn.shape, scan.spacing, click)
+            image = torch.cat([image, hint])
         return {
-            "image": image.float(),
+            "image": image,
             "label": classes,
-            "corner": torch.from_numpy(self._box_corner(rng, as_drawn(classes[0].numpy()))),
+            "corner": torch.from_numpy(self._box_corner(rng, drawn)),
             "spacing": torch.from_numpy(scan.spacing).float(),
         }
+
+    def _click(self, rng: np.random.Generator, image: np.ndarray, label: np.ndarray) -> np.ndarray | None:
+        if label.any():
+            return plausible_click(rng, label) if rng.random() < POINTED else None
+        if rng.random() >= POINTED_AT_NOTHING:
+            return None
+        low, high = self.recipe.window
+        bright = np.argwhere(image > (ENHANCED_HU - low) / (high - low))  # a point elsewhere never reaches the network
+        return rng.choice(bright) if len(bright) else None
 
     def _of_patch_size(self, patch: torch.Tensor) -> torch.Tensor:
         if patch.shape[1:] != self.recipe.patch_size:

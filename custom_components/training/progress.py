@@ -7,10 +7,9 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..model.migrations import require_format, upgraded_recipe
-from ..model.store import Weights, load_tensors, save_tensors
+from ..model.store import CHECKPOINT, Weights, load_tensors, save_tensors
 
-FORMAT_VERSION = 2
-CHECKPOINT = "checkpoint.pt"
+FORMAT_VERSION = 3
 WARM_UP, REFINEMENT = "warm-up", "refinement"
 CLEARLY_WORSE = 0.02  # Dice; less than this between the phases is within a small validation set's noise
 

@@ -9,8 +9,10 @@ from typing import Any
 from torch import nn
 
 from ..errors import Fault, UserError
+from ..inferers.pointed import takes_points
 from ..io import LabelledCase
 from ..io.digests import digest_of
+from ..io.points import ANEURYSM
 from ..model import Recipe
 from ..model.card import SPLITS, Card
 from ..model.recipe import ARCHITECTURE
@@ -146,9 +148,13 @@ class Training:
             if progress.epoch:
                 logger.info("Continuing after epoch %d.", progress.epoch)
                 keeper.publish()
-        repeat = self.dataset.task.repeats_end_slices
+        task = self.dataset.task
+        options = {
+            "repeat_end_slices": task.repeats_end_slices,
+            "with_clicks": takes_points(self.network) and ANEURYSM in task.point_kinds,
+        }
         self.trainer.prepare(
-            Patches(sides["train"], self.recipe, self.seed, self.random_transforms, repeat_end_slices=repeat), progress
+            Patches(sides["train"], self.recipe, self.seed, self.random_transforms, **options), progress
         )
         self.validator.cases = sides["val"]
         keeper.attach(self.trainer, self.validator, self.network)

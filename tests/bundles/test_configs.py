@@ -73,5 +73,7 @@ def test_paper_recipes_hold_the_published_settings():
     head, aorta = recipe_of(HEAD, "paper"), recipe_of(AORTA, "paper")
     assert (head.epochs, head.batch_size, head.learning_rate, head.betas) == (200, 4, 1e-3, (0.9, 0.99))
     assert (head.network_args["ft_axes"], head.chamfer_saturation_mm, head.cross_entropy_weight) == ("all", None, 0)
+    assert (head.network_args["use_points"], head.network_args["bounded"]) == (False, True)
+    assert recipe_of(HEAD).network_args["use_points"] and recipe_of(HEAD).network_args["bounded"]
     assert (aorta.epochs, aorta.batch_size, aorta.learning_rate, aorta.patch_size) == (600, 2, 1e-4, (512, 512, 48))
     assert (aorta.spacing, aorta.box_size, aorta.strategy, aorta.cleanup) == (None, None, "voting", "largest")

@@ -10,6 +10,7 @@ import torch
 from custom_components import segment
 from custom_components.errors import UserError
 from custom_components.io import write_json
+from custom_components.model.store import read_card
 from custom_components.workflows.compare import compare
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, read, run, table, toy_scan, train, voxels, weights
@@ -50,8 +51,29 @@ def test_model_is_fine_tuned_with_its_recipe(stored):
     run(stored.name, "train", **flags, epochs=1, learning_rate=0, patches_per_scan=1)
     old, new = (read(stored / name / "recipe.json")["recipe"] for name in ("model", "tuned"))
     assert new["optimizer_name"] == old.pop("optimizer")
+    old["network_args"] |= {"bounded": False, "use_points": False} if stored.name == HEAD else {}
     assert {key for key in old if old[key] != new[key]} == {"epochs", "learning_rate", "patches_per_scan"}
     assert weights(stored / "tuned").keys() == weights(stored / "model").keys()
+
+
+@pytest.mark.parametrize("stored", [HEAD], indirect=True)
+def test_model_of_format_2_has_no_bound_and_no_pointer_unless_it_says_so(stored):
+    scan, card = stored / "data/imagesTr/Smith_0.nii.gz", read(stored / "model/recipe.json")
+    expected = segment(scan, stored / "model")[0].array
+    card["recipe"] |= {"labels": ["aneurysm"], "optimizer_name": card["recipe"].pop("optimizer")}
+    write_json(stored / "model/recipe.json", card | {"format_version": 2})
+    assert np.array_equal(segment(scan, stored / "model")[0].array, expected)
+    assert read_card(stored / "model").recipe.network_args["use_points"] is False
+    card["recipe"]["network_args"]["use_points"] = True
+    write_json(stored / "model/recipe.json", card | {"format_version": 2})
+    assert read_card(stored / "model").recipe.network_args["use_points"] is True
+
+
+@pytest.mark.parametrize("stored", [HEAD], indirect=True)
+def test_stopped_run_is_not_continued_when_the_pointer_is_asked_for(stored):
+    flags = FLAGS[HEAD] | {"network_args#use_points": True}
+    with pytest.raises(UserError, match=r"different run \(other network_args\)"):
+        train(HEAD, stored / "data", stored / "model", epochs=8, patches_per_scan=24, width=2, **flags)
 
 
 def test_results_are_read_protected_and_rerun(stored):

@@ -110,6 +110,23 @@ def test_label_stays_on_its_object_through_every_augmentation(bundle, tmp_path):
     assert (classes.flatten(1).amax(1) > 0).float().mean() > 0.4
 
 
+def test_clicks_lie_in_the_label_or_on_a_vessel_of_an_empty_patch(tmp_path):
+    part = parts_of(HEAD, **TINY[HEAD], rotation_degrees=40, mirror=True)
+    recipe, (hu, label, affine) = part("recipe"), toy_scan(HEAD, shape=(43, 39, 80))
+    case = CachedCase(tmp_path / "case")
+    case.store(Volume(hu, affine), Volume(label, affine), recipe, TASKS[HEAD], {})
+    patches = Patches([case], recipe, 0, part("train#random_transforms"), with_clicks=True)
+    clicked = {True: [], False: []}
+    for place in range(250):
+        (image, hint), classes = (patch := patches[1, place, 0])["image"], patch["label"]
+        clicked[bool(classes.any())].append(bool(hint.any()))
+        if hint.any():
+            assert hint.max() > 0.9
+            assert classes.flatten()[hint.argmax()] if classes.any() else image.flatten()[hint.argmax()] > 0.21
+    assert np.mean(clicked[True]) == pytest.approx(0.3, abs=0.1) and 0 < np.mean(clicked[False]) < 0.15
+    assert torch.equal(patches[1, place, 0]["image"], patch["image"])
+
+
 def test_epoch_draws_each_case_the_stated_number_of_times():
     patches = Patches([None] * 5, recipe_of(HEAD, patches_per_scan=4, batch_size=4), seed=0)
     first, second = ([draw[2] for batch in patches.batches(range(n, n + 1)) for draw in batch] for n in (1, 2))
