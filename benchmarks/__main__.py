@@ -102,8 +102,7 @@ def gpu() -> None:
     if not torch.cuda.is_available():
         print("GPU: skipped, as there is none")
         return
-    timings = (measure("training_step", loss, "cuda", repeats=10) for loss in ("chamfer", "dice"))
-    row("GPU training step with the Chamfer loss, against one without", *timings, "at most 1.15 of the time")
+    subprocess.run([sys.executable, "-m", "benchmarks.gpu"], check=True)
 
 
 ROWS = (mamba, mtmu, head, abdomen, chamfer, long, convolutions, waiting, measuring, gpu)

@@ -12,8 +12,11 @@ from custom_components.networks import CACUNet
 from custom_components.simulation.aorta import draw_aorta, paint_aorta
 from custom_components.simulation.body import draw_spine
 from custom_components.simulation.canvas import Canvas
-from custom_components.simulation.cerebral import draw_arteries, draw_sacs, paint_arteries
-from custom_components.simulation.skull import paint_head
+from custom_components.simulation.head.arteries import draw_arteries
+from custom_components.simulation.head.blood import paint_arteries
+from custom_components.simulation.head.sacs import draw_sacs
+from custom_components.simulation.head.skull import paint_skull
+from custom_components.simulation.head.veins import paint_veins
 from custom_components.simulation.torso import paint_torso
 from custom_components.transforms.resample import Grid, resample_label, resample_scan
 
@@ -27,7 +30,8 @@ def write_head(path: Path) -> None:
     rng = np.random.default_rng(1)
     low = np.array([-115, -127, -85])
     canvas = Canvas(low, [115, 103, 95], [1, 1, 1], rng)
-    paint_head(canvas, 400)
+    paint_skull(canvas)
+    paint_veins(canvas, 400)
     label = paint_arteries(canvas, draw_arteries(rng), draw_sacs(rng), 400)
     _write(path, "uia_mtmu", canvas, label, low, (0.45, 0.45, 0.6), 300)
 

@@ -89,16 +89,20 @@ def stock_pipeline() -> Work:
     return work
 
 
-def training_step(loss: str, device: str = "cpu") -> Work:
+def training_step(loss: str, device: str = "cpu", bundle: str = HEAD, overlay: str = "", backend: str = "auto") -> Work:
     """Every patch holds a lesion and a slightly wrong prediction of it, which is the most that Chamfer has to do."""
-    part = parts_of(HEAD)
-    objective = Objective(make_seeing(part("network"), part("recipe")), part("loss")).to(device)
+    part = parts_of(bundle, *filter(None, [overlay]))
+    recipe = part("recipe")
+    objective = Objective(make_seeing(part("network"), recipe), part("loss"), recipe.box_size).to(device)
+    for unit in objective.modules():
+        if isinstance(unit, Mamba):
+            unit.backend = backend
     part("loss").start_epoch(1, refining=loss == "chamfer")
     optimizer, half = part("optimizer"), half_type(torch.device(device), None)
-    ball = ((torch.stack(torch.meshgrid(*[torch.arange(96.0)] * 3, indexing="ij")) - 40).norm(dim=0) < 7).to(device)
-    label = ball.expand(4, 1, 96, 96, 96)
+    places = torch.stack(torch.meshgrid(*(torch.arange(float(side)) for side in recipe.patch_size), indexing="ij"))
+    label = ((places - 40).norm(dim=0) < 7).to(device).expand(recipe.batch_size, 1, -1, -1, -1)
     image = torch.maximum(0.3 * torch.rand(label.shape, device=device), label.roll(2, 2))
-    corner, spacing = torch.zeros(4, 2), torch.ones(4, 3, device=device)
+    corner, spacing = torch.zeros(len(label), 2, dtype=torch.long), torch.ones(len(label), 3, device=device)
 
     def work() -> None:
         optimizer.zero_grad()

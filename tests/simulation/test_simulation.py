@@ -10,7 +10,7 @@ from custom_components.io import Volume, find_labelled, read_scan, source_of
 from custom_components.simulation.aorta import draw_aorta, paint_aorta
 from custom_components.simulation.body import draw_spine
 from custom_components.simulation.canvas import Canvas
-from custom_components.simulation.cerebral import draw_sacs
+from custom_components.simulation.head.sacs import draw_sacs
 from custom_components.simulation.manifest import is_simulated
 from custom_components.workflows.simulate import simulate
 from tests.toys import AORTA, BOTH, HEAD, TASKS

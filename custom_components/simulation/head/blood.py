@@ -8,15 +8,16 @@ from .arteries import Arteries
 from .sacs import Attached, Sac, attach, smooth_minimum
 
 FORK_FILLET = (0.15, 1.2)  # of the branch's radius
-NECK_FILLET, WIDEST_FILLET_MM = (0.15, 1.1), 3.0  # of the sac's radius
+NECK_FILLET, WIDEST_FILLET_MM = (0.05, 0.1, 1.0), 3.0  # of the sac's radius
 ROUGHNESS_MM, ROUGHNESS_SCALE_MM = (0.0, 0.18), (2.0, 4.5)
-SAC_LUMPS = (0.0, 0.07)  # of its radius
+SAC_LUMPS = (0.0, 0.08)  # of its radius
 UNEVENNESS = (0.01, 0.1)  # of the arteries' density
 DIM_SAC, DIM_SAC_SHARE = 0.3, (0.6, 1.0)  # slow flow
 CALCIFIED, PLAQUES, PLAQUE_RADIUS_MM, PLAQUE_HU, CALCIFIES_FROM_MM = 0.35, 14, (0.5, 1.8), (350, 1400), 1.6
 NECK_PLANE = 0.4  # of the artery's radius, from its axis: what a sac adds behind this only widens the artery
+DOME_PLANE = 1.3
 TWIG_MM = 0.7  # of radius
-LEAST_SAC_MM3 = 5  # any less cannot be told from an uneven wall
+LEAST_SAC_MM3 = 7  # any less cannot be told from an uneven wall
 TISSUE_HU = 35
 
 
@@ -64,10 +65,12 @@ def _grown(canvas: Canvas, attached: Attached, vessels: np.ndarray) -> tuple[Sha
     own = sac.distance(points - attached.centre) + sac.reach_mm * rng.uniform(*SAC_LUMPS) * canvas.grain[box]
     # A dome may lie against another vessel, and only its neck is filleted.
     neck = np.linalg.norm(points - row[:3], axis=-1) - row[3] - sac.reach_mm
-    fillet_mm = min(sac.reach_mm * rng.uniform(*NECK_FILLET), WIDEST_FILLET_MM)
+    fillet_mm = min(sac.reach_mm * rng.triangular(*NECK_FILLET), WIDEST_FILLET_MM)
     joined = smooth_minimum(own, vessels[box] + neck.clip(0), fillet_mm)
-    is_beyond = (points - row[:3]) @ outwards > NECK_PLANE * row[3] - 0.15 * sac.reach_mm
-    pieces, _ = ndimage.label((joined < 0) & (vessels[box] > 0) & (own < vessels[box]) & is_beyond)
+    height = (points - row[:3]) @ outwards
+    is_added = (joined < 0) & (vessels[box] > 0) & (own < vessels[box])
+    is_engulfed = (own < 0) & (height > DOME_PLANE * row[3])  # nobody could outline a branch inside the sac
+    pieces, _ = ndimage.label(is_engulfed | (is_added & (height > NECK_PLANE * row[3] - 0.08 * sac.reach_mm)))
     return Shape(box, joined), (pieces > 0) & (pieces == np.bincount(pieces[pieces > 0], minlength=1).argmax())
 
 

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Every CUDA test and benchmark, and the demo. Run it where the package is installed with a CUDA build of torch.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PYTHONUNBUFFERED=1
+
+python -m benchmarks.gpu # first and alone, as it is timed
+python -m custom_components.cli demo runs/demo_gpu &
+python -m pytest -q -n 4 tests/test_cuda.py
+wait $!

@@ -1,0 +1,92 @@
+"""What the aorta's starter learns from: aneurysms grown in real aortas, and drawn abdomens."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from torch import Tensor, nn
+
+from custom_components.io import Volume, read_mask, read_scan, source_of
+from custom_components.losses import HierarchicalDiceLoss
+from custom_components.model import Recipe
+from custom_components.simulation.draws import choose
+from custom_components.tasks import AortaTask
+from custom_components.training.objective import Objective
+from custom_components.transforms.centres import bright_and_unlabelled
+from custom_components.transforms.landmarks import TISSUE_HU
+from custom_components.transforms.resample import Grid, resample_label
+from custom_components.transforms.working_grid import to_working_grid
+
+from .stream import Block, Stream, some_of
+
+SOURCES = {"grown": 0.62, "routine": 0.13, "irregular": 0.15, "portal": 0.06, "plain": 0.04}
+SHOW_ILIACS, THEIR_WEIGHT = ("kits0", "pseudophi"), 2.2
+KINDS = {"lumen": 0.42, "thrombus": 0.36, "bright": 0.12, "body": 0.1}
+LEAST_THROMBUS_VOXELS = 40
+JITTER, TURNED, TURN_DEGREES, STRETCH = 0.4, 0.65, (7, 7, 12), 0.11
+BOX, BOX_JITTER, BOXES_ANYWHERE = (72, 72), 0.22, 0.08
+TASK = AortaTask()
+
+
+@cache
+def patients(data: Path) -> tuple[list[tuple[Volume, Volume]], np.ndarray]:
+    """The scans and labels that ``aorta_labels`` wrote, and how often to draw on each."""
+    paths = sorted((data / "images").glob("*/*.nii.gz"))
+    scans = [read_scan(source_of(path)) for path in paths]
+    labels = [
+        read_mask(source_of(data / "labels" / path.parent.name / path.name), labels=TASK.labels, like=scan)
+        for path, scan in zip(paths, scans, strict=True)
+    ]
+    weights = np.array([THEIR_WEIGHT if path.parent.name in SHOW_ILIACS else 1 for path in paths])
+    return list(zip(scans, labels, strict=True)), weights / weights.sum()
+
+
+def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
+    rng, (real, shares) = np.random.default_rng([*seed, 1]), patients(data)
+    if (source := choose(rng, SOURCES)) == "grown":
+        scan, label = TASK.grow(*real[rng.choice(len(real), p=shares)], seed)
+    else:
+        scan, label = TASK.simulate(seed, protocol=source)
+    image = to_working_grid(scan, recipe.spacing, crop_to_body=True)
+    classes = resample_label(label, Grid.of(image)).array
+    pieces, _ = ndimage.label(classes == 2)  # a pool each, or a large sac would crowd out an iliac one
+    numbers = np.flatnonzero(np.bincount(pieces[pieces > 0]) >= LEAST_THROMBUS_VOXELS)
+    lumen = np.argwhere(classes == 1)
+    by_slice = 1 / np.bincount(lumen[:, 2])[lumen[:, 2]]
+    pools = {
+        "lumen": [rng.choice(lumen, 500, p=by_slice / by_slice.sum())] if len(lumen) else [],
+        "thrombus": [some_of(rng, pieces == number) for number in numbers],
+        "bright": [some_of(rng, bright_and_unlabelled(image, classes))],
+        "body": [some_of(rng, image.array > TISSUE_HU)],
+    }
+    return Block(image.array, classes, {kind: [pool for pool in found if len(pool)] for kind, found in pools.items()})
+
+
+def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step: int) -> list[Tensor]:
+    rng, size = stream.rng, recipe.patch_size
+    views = [stream.view(*stream.target(KINDS)[1:], _turn(rng, recipe), size, JITTER) for _ in range(batch)]
+    image, label = stream.cut(views, size, recipe.window)
+    room = np.subtract(size[:2], BOX)
+    corners = np.array([view.in_patch(view.target, size)[:2] for view in views])
+    corners += (rng.uniform(-BOX_JITTER, BOX_JITTER, (batch, 2)) - 0.5) * BOX
+    corners = np.where(rng.random((batch, 1)) < BOXES_ANYWHERE, rng.uniform(0, room, (batch, 2)), corners)
+    loss = HierarchicalDiceLoss(
+        recipe.class_weights,
+        coarse_weight=recipe.coarse_weight,
+        patch_weight=recipe.patch_dice_weight,
+        cross_entropy_weight=recipe.cross_entropy_weight,
+    )
+    with torch.autocast(stream.device, torch.bfloat16):
+        corner = torch.from_numpy(corners.clip(0, room).astype(int) // 2 * 2)
+        return [Objective(network, loss, BOX)(image, label, corner, torch.tensor([recipe.spacing] * batch))]
+
+
+def _turn(rng: np.random.Generator, recipe: Recipe) -> np.ndarray:
+    if rng.random() > TURNED:
+        return np.eye(3)
+    in_mm = Rotation.from_rotvec(rng.normal(0, TURN_DEGREES), degrees=True).as_matrix()
+    in_mm = in_mm * np.exp(rng.uniform(-STRETCH, STRETCH) + rng.uniform(-STRETCH, STRETCH, 3))
+    return in_mm * recipe.spacing / np.array(recipe.spacing)[:, None]
