@@ -12,8 +12,10 @@ from ..errors import Notice
 from ..io.volume import Volume
 from ..voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
 from .dome import DOME_KEYS, measure_dome
+from .doubt import weighty
 from .flow import lesion_flow_surface
 from .grid import to_index
+from .lesion_doubts import lesion_doubts
 from .neck import find_neck
 from .result import Morphometry, Unmeasurable, entry, missing, no_flow_surface
 from .surface import (
@@ -64,7 +66,8 @@ def measure_lesions(
             except Unmeasurable as reason:
                 warnings.append(no_flow_surface(f"lesion {number}", reason))
         lesions.append(entry(measures))
-    return Morphometry({"lesions": lesions}, _warnings(lesions) + warnings[:MAX_NAMED], surfaces, flow_surfaces=flow)
+    warnings, doubts = _warnings(lesions) + warnings[:MAX_NAMED], weighty(lesion_doubts(lesions, scan, MAX_NECKS))
+    return Morphometry({"lesions": lesions}, warnings, surfaces, flow_surfaces=flow, doubts=doubts)
 
 
 def _components(labels: Volume) -> Iterator[Volume]:
@@ -87,9 +90,18 @@ def _extent(lesion: Volume, scan_grid: Volume) -> dict[str, Any]:
     return {
         "volume_mm3": counts[0].sum() * lesion.voxel_mm3,
         "centroid_ras_mm": apply_affine(lesion.affine, centroid),
+        "point_ras_mm": apply_affine(lesion.affine, _voxel_near(lesion.array, centroid)),
         "cut_off": bool((first == 0).any() or (first + shape == scan_grid.array.shape).any()),
         "few_voxels": bool(shape.min() < FEW_VOXELS_ACROSS),
     }
+
+
+def _voxel_near(lesion: np.ndarray, centroid: list[float]) -> tuple[int, int, int]:
+    """A curved lesion's centroid may lie outside it. Every slice of its box holds some of it, as it is connected."""
+    z = round(centroid[2])
+    cells = np.argwhere(lesion[..., z])
+    x, y = cells[np.linalg.norm(cells - centroid[:2], axis=1).argmin()]
+    return x, y, z
 
 
 def _field(lesion: Volume, number: int) -> Volume:

@@ -8,6 +8,7 @@ import numpy as np
 from trimesh import Trimesh
 
 from ..errors import Notice
+from .doubt import Doubt
 
 DECIMALS = 3  # a micrometre: far below any voxel, and it keeps the JSON readable
 
@@ -16,6 +17,7 @@ DECIMALS = 3  # a micrometre: far below any voxel, and it keeps the JSON readabl
 class Morphometry:
     """``values`` is plain and ready for JSON, and ``warnings`` say what limits it.
 
+    ``notes`` are routine facts about what was measured, and ``doubts`` are reasons to think that the mask is wrong.
     ``surfaces`` are closed and ``flow_surfaces`` are open. ``centrelines`` has, for a structure, each vessel's rows of
     x, y, z and radius. All are in RAS millimetres.
     """
@@ -25,6 +27,8 @@ class Morphometry:
     surfaces: dict[str, Trimesh] = field(default_factory=dict)
     centrelines: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     flow_surfaces: dict[str, Trimesh] = field(default_factory=dict)
+    notes: list[Notice] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
 
 
 class Unmeasurable(Exception):

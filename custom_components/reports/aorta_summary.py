@@ -70,5 +70,9 @@ def _columns(parts: dict[str, tuple[str, ...]]) -> list[str]:
 
 
 LAYOUT = Layout(
-    (*_columns(WHOLE), *FLAGS, *_columns(ALONG), "lowest_renal_source"), _rows, tuple(HEADLINES), _headlines
+    (*_columns(WHOLE), *FLAGS, *_columns(ALONG), "lowest_renal_source"),
+    _rows,
+    tuple(HEADLINES),
+    _headlines,
+    is_measured=lambda values: values["aneurysm"]["max_diameter_mm"] is not None,
 )

@@ -1,20 +1,28 @@
 """The files of one case."""
 
+import csv
+import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..io.atomic import write_json
+from ..io.atomic import write_bytes, write_json
+from ..morphometry.aorta import POINT_KINDS
 from .centrelines import write_centrelines
 from .pages import write_page
 from .result import CaseResult
+from .review import DOUBTFUL
 from .stl import write_surfaces
 
 MEASUREMENTS = "measurements.json"
 REPORT = "report.html"
+THUMBNAIL = ".thumbnail.webp"  # kept for the index, which carries a copy
+ACCEPT, REJECT = "aneurysm", "not_aneurysm"  # the kinds of point in a head
 MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
+MAX_CANDIDATE_PICTURES = 12
 
 
 class Page(NamedTuple):
@@ -24,18 +32,22 @@ class Page(NamedTuple):
 
 def write_case(folder: Path, result: CaseResult, page: Page | None) -> None:
     """Write ``measurements.json`` and, with a ``page``, the report, the closed surfaces and the centrelines."""
+    # Imported here, so that writing only tables does not load matplotlib.
+    from .thumbnail import thumbnail
+
+    if picture := thumbnail(result):
+        write_bytes(folder / THUMBNAIL, picture)
     write_surfaces(folder, {f"{name}_flow": mesh for name, mesh in result.morphometry.flow_surfaces.items()})
     if page:
         write_surfaces(folder, result.morphometry.surfaces)
         for name, lines in result.morphometry.centrelines.items():
             write_centrelines(folder / f"{name}_centreline", lines)
-        shared = {"result": result, "title": result.title, **result.morphometry.values}
+        shared = {"result": result, "title": result.title, "doubtful": DOUBTFUL, **result.morphometry.values}
         write_page(folder / REPORT, page.template, **shared, **page.context)
     write_json(folder / MEASUREMENTS, result.as_json())
 
 
 def aorta_page(result: CaseResult) -> Page:
-    # Imported here, so that writing only tables does not load matplotlib.
     from .figures import LANDMARK_NAMES
     from .pictures import aorta_pictures
     from .viewer import viewer_data
@@ -47,23 +59,44 @@ def aorta_page(result: CaseResult) -> Page:
         targets |= {
             words: mark["ras_mm"] for name, words in LANDMARK_NAMES.items() if (mark := values["landmarks"][name])
         }
-    return Page("aorta.html", {**pictures, "landmark_names": LANDMARK_NAMES, "viewer": viewer_data(result, targets)})
+    viewer = viewer_data(result, targets, POINT_KINDS, even_if_empty=True)
+    return Page("aorta.html", {**pictures, "landmark_names": LANDMARK_NAMES, "viewer": viewer})
 
 
 def lesions_page(result: CaseResult) -> Page:
-    from .pictures import lesion_pictures, overview
+    from .pictures import candidate_pictures, lesion_pictures, overview
     from .viewer import viewer_data
 
     lesions = result.morphometry.values["lesions"]
-    carded = lesions[:MAX_CARDS]
-    targets = {f"Lesion {lesion['number']}": lesion["centroid_ras_mm"] for lesion in carded}
+    candidates = result.morphometry.values.get("candidates") or []
+    targets = {f"Lesion {lesion['number']}": lesion["point_ras_mm"] for lesion in lesions}
+    targets |= {f"Candidate {mark['number']}": mark["point_ras_mm"] for mark in candidates}
     context = {
-        "cards": [{"lesion": lesion, **lesion_pictures(result, lesion)} for lesion in carded],
+        "cards": [{"lesion": lesion, **lesion_pictures(result, lesion)} for lesion in lesions[:MAX_CARDS]],
         "others": lesions[MAX_CARDS:MAX_ROWS],
+        "marks": [
+            {
+                **mark,
+                "planes": candidate_pictures(result, mark) if index < MAX_CANDIDATE_PICTURES else {},
+                "line": points_line(result.name, ACCEPT, mark["point_ras_mm"]),
+            }
+            for index, mark in enumerate(candidates)
+        ],
         "planes": {} if lesions else overview(result),
-        "viewer": viewer_data(result, targets, with_arteries=True),
+        "viewer": viewer_data(result, targets, (ACCEPT, REJECT), with_arteries=True, with_close_ups=True),
     }
     return Page("lesions.html", context)
+
+
+def points_line(case: str, kind: str, ras_mm: Sequence[float]) -> str:
+    """A row for the table that ``--points`` takes.
+
+    >>> points_line("a, b", "aneurysm", (1, -2.004, 3.5))
+    '"a, b",aneurysm,1.00,-2.00,3.50'
+    """
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow([case, kind, *(f"{mm:z.2f}" for mm in ras_mm)])
+    return line.getvalue().removesuffix("\n")
 
 
 def regions_page(result: CaseResult) -> Page:

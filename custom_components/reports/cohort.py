@@ -1,21 +1,26 @@
 """The table and the index page of a cohort."""
 
+import base64
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ..errors import UserError
 from ..io.atomic import read_json
-from .case import MEASUREMENTS, REPORT
+from .case import MEASUREMENTS, REPORT, THUMBNAIL
 from .pages import write_page
 from .result import FORMAT_VERSION
+from .review import DOUBTFUL
 from .written import Written
 
 TABLE, INDEX = COHORT_FILES = ("measurements.csv", "index.html")
 EARLIER_RELEASE = "An earlier release measured this case."
+UNUSABLE_SCAN = {"wrong_body_part", "no_contrast"}
+LISTS = ("review_reasons", "warnings", "notes")
 Values = dict[str, Any]
 
 
@@ -28,14 +33,22 @@ class Headline(NamedTuple):
     scale: float = 1
 
 
+def _is_usable(values: Values) -> bool:
+    return UNUSABLE_SCAN.isdisjoint(values.get("warning_codes", ()))
+
+
 @dataclass(frozen=True)
 class Layout:
-    """How a task's ``measurements.json`` becomes the table's rows and the index's cells."""
+    """How a task's ``measurements.json`` becomes the table's rows and the index's cells.
+
+    A case that ran may still not be ``is_measured``, as when no aorta was found in it.
+    """
 
     columns: Sequence[str]
     rows: Callable[[Values], list[Values]]
     headings: Sequence[str]
     headlines: Callable[[Values], list[Headline]]
+    is_measured: Callable[[Values], bool] = field(default=_is_usable)
 
 
 def write_cohort(written: Written, bundle: str, title: str, layout: Layout, cases: list[dict[str, Any]]) -> None:
@@ -46,24 +59,43 @@ def write_cohort(written: Written, bundle: str, title: str, layout: Layout, case
     entries = [_entry(written.folder, bundle, layout, case) for case in cases]
     rows = [{**_shared_cells(entry), **row} for entry in entries for row in entry["rows"]]
     columns = ["case", "status", "finding", *layout.columns, "warnings", "reasons", "error"]
+    columns += ["review_score", "review_reasons", "notes"]
     written.update_table(TABLE, rows, columns, keys=("case",))
     done = [entry["values"] for entry in entries if entry["values"]]
     counts = Counter(warning for values in done for warning in dict.fromkeys(values["warnings"]))
     common = [warning for warning, count in counts.items() if count == len(done) > 1]
+    page = {"title": title, "layout": layout, "common": common, "doubtful": DOUBTFUL}
     with written.replacing(INDEX) as path:
-        write_page(path, "index.html", title=title, layout=layout, entries=entries, done=len(done), common=common)
+        write_page(path, "index.html", entries=sorted(entries, key=_urgency, reverse=True), **page)
+
+
+def _urgency(entry: dict[str, Any]) -> float:
+    """Failures come first. A result of an earlier release has no score, so it follows the doubtful ones."""
+    if entry["values"] is None:
+        return 2.0
+    return math.nextafter(DOUBTFUL, 0) if entry["score"] is None else entry["score"]
+
+
+def _thumbnail(folder: Path) -> str | None:
+    try:
+        return "data:image/webp;base64," + base64.b64encode((folder / THUMBNAIL).read_bytes()).decode()
+    except OSError:
+        return None
 
 
 def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) -> dict[str, Any]:
     folder = output_dir / case["case"]
     link = f"./{quote(case['case'])}/{REPORT}" if (folder / REPORT).is_file() else None
-    entry = {"error": None, **case, "values": None, "rows": [{}], "link": link}
+    entry = {"error": None, **case, "values": None, "rows": [{}], "link": link, "score": None}
     if case["status"] != "done":
         return entry
     try:
         values = read_json(folder / MEASUREMENTS)
         if values["format_version"] <= FORMAT_VERSION and values["bundle"] == bundle:
-            return entry | {"values": values, "rows": layout.rows(values)}
+            shown = {"headlines": layout.headlines(values), "is_measured": layout.is_measured(values)}
+            shown |= {"score": values.get("review_score"), "thumbnail": _thumbnail(folder)}
+            lists = {key: values.get(key, []) for key in LISTS}
+            return entry | shown | {"values": lists | {"finding": values["finding"]}, "rows": layout.rows(values)}
     except UserError as error:
         return entry | {"status": "failed", "error": str(error)}
     except (KeyError, TypeError):
@@ -74,7 +106,8 @@ def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) 
 
 def _shared_cells(entry: dict[str, Any]) -> dict[str, Any]:
     values = entry["values"] or {}
-    return {**entry, "finding": values.get("finding"), "warnings": " | ".join(values.get("warnings", []))}
+    lists = {key: " | ".join(values.get(key, [])) for key in LISTS}
+    return {**entry, **lists, "finding": values.get("finding"), "review_score": entry["score"]}
 
 
 def completed(parent: Values, name: str, keys: Sequence[str]) -> Values:

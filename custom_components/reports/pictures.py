@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 
 from ..morphometry.grid import plane_axes, unit, world_bounds
 from ..voxels import bounding_box, crop
@@ -17,6 +18,7 @@ MAX_SACS = 6
 MIN_AORTA_VIEW_MM = 90.0
 MIN_LESION_VIEW_MM = 24.0
 LESION_CONTEXT_MM = 70.0  # enough of the head to tell where the lesion is
+CANDIDATE_VIEW_MM, RING_CLEARANCE_MM = 40.0, 2.0
 NECK_COLOUR = "#5ce1c0"
 
 
@@ -59,7 +61,7 @@ def _widest_section(result: CaseResult, part: dict[str, Any]) -> str:
 
 def lesion_pictures(result: CaseResult, lesion: dict[str, Any]) -> dict[str, dict[str, str]]:
     """The three planes through a lesion, and close views of what was measured."""
-    centre, size = np.array(lesion["centroid_ras_mm"]), lesion["max_diameter_mm"] or 0.0
+    centre, size = np.array(lesion["point_ras_mm"]), lesion["max_diameter_mm"] or 0.0
     close = max(MIN_LESION_VIEW_MM, 2 * size)
     wide = max(LESION_CONTEXT_MM, close) if result.scan else close
     planes = {name: draw_plane(result, Plane(centre, *axes, wide)) for name, axes in STANDARD_PLANES.items()}
@@ -72,6 +74,17 @@ def lesion_pictures(result: CaseResult, lesion: dict[str, Any]) -> dict[str, dic
     if lesion["neck_diameter_mm"]:
         details["Neck and height"] = _draw_neck(result, lesion, close)
     return {"planes": _encoded(planes), "details": _encoded(details)}
+
+
+def candidate_pictures(result: CaseResult, mark: dict[str, Any]) -> dict[str, str]:
+    """The three planes through a mark that is not in the mask, with a ring around it."""
+    size, planes = mark["max_diameter_mm"] or 0.0, {}
+    for name, axes in STANDARD_PLANES.items():
+        plane = Plane(np.array(mark["point_ras_mm"]), *axes, max(CANDIDATE_VIEW_MM, 3 * size))
+        planes[name] = draw_plane(result, plane)
+        ring = Circle((0, 0), size / 2 + RING_CLEARANCE_MM, fill=False, color=CHORD_COLOUR, lw=0.9, ls=":")
+        planes[name].axes[0].add_patch(ring)
+    return _encoded(planes)
 
 
 def overview(result: CaseResult) -> dict[str, str]:

@@ -1,11 +1,13 @@
 """Everything that is known about one measured case."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..errors import Notice
 from ..io.volume import Volume
 from ..morphometry import Morphometry
+from .review import Review, review_of
 
 FORMAT_VERSION = 2  # version 1 lacks some keys, and is otherwise read as it is
 
@@ -29,6 +31,10 @@ class CaseResult:
     warnings: list[Notice]
     model: dict[str, str] | None
 
+    @cached_property
+    def review(self) -> Review:
+        return review_of(self.morphometry, self.warnings)
+
     def as_json(self) -> dict[str, Any]:
         """The content of ``measurements.json``."""
         return {
@@ -38,6 +44,9 @@ class CaseResult:
             "finding": self.finding,
             "warnings": self.warnings,
             "warning_codes": [warning.code for warning in self.warnings],
+            "notes": self.morphometry.notes,
+            "note_codes": [note.code for note in self.morphometry.notes],
+            **self.review.as_json(),
             "model": self.model,
             **self.morphometry.values,
         }

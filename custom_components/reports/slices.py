@@ -43,6 +43,11 @@ class Plane:
         up = unit(up - (up @ normal) * normal)
         return cls(centre, np.cross(up, normal), up, width_mm)
 
+    def grid(self, pixels: int) -> np.ndarray:
+        """The RAS points (rows, columns, 3) of a picture of it, from the bottom up."""
+        offsets = ((np.arange(pixels) + 0.5) / pixels - 0.5) * self.width_mm
+        return self.centre + offsets[:, None, None] * self.up + offsets[None, :, None] * self.right
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """RAS points (..., 3) as millimetres (..., 2) right of and above the centre."""
         return (np.asarray(points) - self.centre) @ np.array([self.right, self.up]).T
@@ -67,7 +72,8 @@ def draw_plane(result: CaseResult, plane: Plane) -> Figure:
     figure = Figure(figsize=(3, 3), dpi=PIXELS / 3, facecolor="black")
     axes = figure.add_axes((0, 0, 1, 1))
     half = plane.width_mm / 2
-    axes.imshow(_pixels(result, plane), origin="lower", extent=(-half, half, -half, half), interpolation="nearest")
+    pixels = tinted(result, plane.grid(PIXELS))
+    axes.imshow(pixels, origin="lower", extent=(-half, half, -half, half), interpolation="nearest")
     for label, surface in sorted(labelled_surfaces(result), key=lambda pair: -pair[0]):
         segments = list(plane.project(mesh_plane(surface, np.cross(plane.right, plane.up), plane.centre)))
         axes.add_collection(LineCollection(segments, colors=LABEL_COLOURS[label], linewidths=0.8, capstyle="round"))
@@ -88,13 +94,6 @@ def draw_length(figure: Figure, plane: Plane, ends: np.ndarray, label: str = "",
     line = len(axes.lines) - 1  # the first is the scale bar
     axes.plot(*plane.project(ends).T, color=colour, lw=1.1, marker="o", markersize=2.5, path_effects=HALO)
     _write(axes, -0.47 * plane.width_mm, (0.45 - 0.06 * line) * plane.width_mm, label, colour, 8, align="left")
-
-
-def _pixels(result: CaseResult, plane: Plane) -> np.ndarray:
-    """RGB rows from the bottom up."""
-    offsets = ((np.arange(PIXELS) + 0.5) / PIXELS - 0.5) * plane.width_mm
-    points = plane.centre + offsets[:, None, None] * plane.up + offsets[None, :, None] * plane.right
-    return tinted(result, points)
 
 
 def tinted(result: CaseResult, points: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..io.atomic import write_text
 
+BYTE_ORDER_MARK = "\ufeff"
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # some locales run the full-width forms too
 
 
@@ -18,12 +19,15 @@ class Typed(str):
 
 
 def csv_text(rows: Sequence[dict[Any, Any]], columns: Sequence[Any], titles: Sequence[str] = ()) -> str:
-    """``columns`` of ``rows``. None, NaN and absent keys are empty cells."""
+    """``columns`` of ``rows``. None, NaN and absent keys are empty cells.
+
+    Excel reads UTF-8 only after a byte-order mark. A table in plain ASCII needs none, and so spares other programs it.
+    """
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, titles or columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
+    return text.getvalue() if text.getvalue().isascii() else BYTE_ORDER_MARK + text.getvalue()
 
 
 def write_csv(path: Path, rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import nibabel
@@ -13,46 +14,104 @@ from trimesh import Trimesh
 
 from ..io.labels.colours import LABEL_COLOURS
 from ..io.volume import Volume
-from ..morphometry.grid import resample
+from ..morphometry.grid import resample, to_index, world_bounds
 from ..morphometry.neck import enhanced_blood
 from ..morphometry.result import Unmeasurable
 from ..morphometry.surface import level_surface, smooth_field, within_budget
+from ..voxels import bounding_box, crop
 from .result import CaseResult
 from .slices import AIR_HU, WINDOW_HU, labelled_surfaces
 
 MARGIN_MM = 20.0
 MAX_VOXELS = 2_000_000  # about 2 MB of page
 STORED_HU = (-300.0, 1230.0)  # in one byte, at 6 HU a step
+WHOLE_SCAN_VOXELS = 700_000  # about 3 mm for an abdomen, which is enough to point at its aorta
+WINDOWS_HU = {"Angiography": WINDOW_HU, "Soft tissue": (-160.0, 240.0), "Bone and calcium": STORED_HU}
+COARSE = 1.5  # times the scan's own voxel
+MAX_CLOSE_UPS, FINEST_CLOSE_UP_MM = 10, 0.5  # about 0.3 MB each
 MAX_TRIANGLES = 60_000
 THROMBUS_OPACITY = 0.5
 ARTERY_COLOUR = "#d9d4cc"
 
 
 def viewer_data(
-    result: CaseResult, targets: dict[str, list[float]], *, with_arteries: bool = False
+    result: CaseResult,
+    targets: dict[str, list[float]],
+    point_kinds: Sequence[str] = (),
+    *,
+    with_arteries: bool = False,
+    with_close_ups: bool = False,
+    even_if_empty: bool = False,
 ) -> dict[str, Any] | None:
-    """``targets`` are named RAS points that the reader can jump to. None where there is no surface to show."""
-    surfaces = labelled_surfaces(result)
-    if not surfaces:
+    """None where there is nothing to show.
+
+    Args:
+        targets: named RAS points that the reader can jump to. The places of the review's doubts are added.
+        point_kinds: those that the reader can take a line for ``--points`` of.
+        with_close_ups: where the targets lie so far apart that the region is coarse, give the first a finer one each.
+        even_if_empty: with no mask, show the whole scan, so that the reader can point at what was missed.
+    """
+    bounds, step = _region(result, list(targets.values()), even_if_empty)
+    if bounds is None:
         return None
-    corners = np.vstack([mesh.bounds for _, mesh in surfaces])
-    bounds = np.array([corners.min(axis=0) - MARGIN_MM, corners.max(axis=0) + MARGIN_MM])
-    step = max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / MAX_VOXELS))
-    labels = resample(result.mask, bounds, step, order=0)
-    mask = labels.array
-    hu = resample(result.scan, bounds, step, outside=AIR_HU).array if result.scan else np.full(mask.shape, AIR_HU)
+    hu, labels = _resampled(result, bounds, step)
+    views = [_view(hu, labels)]
+    places: list[dict[str, Any]] = [{"name": name, "ras": point, "view": 0} for name, point in targets.items()]
+    finest = max(result.mask.spacing.min(), FINEST_CLOSE_UP_MM)
+    if with_close_ups and step > COARSE * finest:
+        for place, point in zip(places[:MAX_CLOSE_UPS], targets.values(), strict=False):
+            place["view"] = len(views)
+            views.append(_view(*_resampled(result, point + np.outer([-1, 1], [MARGIN_MM] * 3), finest)))
+    for number, doubt in enumerate(result.review.doubts, 1):
+        if doubt.ras_mm:
+            view = next((one["view"] for one in places if np.allclose(one["ras"], doubt.ras_mm, atol=0.1)), 0)
+            places.append({"name": f"Reason {number}", "ras": doubt.ras_mm, "view": view, "inline": True})
+    surfaces = labelled_surfaces(result)
     meshes = [_mesh(mesh, LABEL_COLOURS[label], THROMBUS_OPACITY if label == 2 else 1) for label, mesh in surfaces]
-    if with_arteries and (arteries := _arteries(Volume(hu, labels.affine), mask > 0)) is not None:
+    if with_arteries and surfaces and (arteries := _arteries(hu, labels.array > 0)) is not None:
         meshes.append(_mesh(arteries, ARTERY_COLOUR, 1))
-    slope = (STORED_HU[1] - STORED_HU[0]) / 255
     return {
-        "scan": _nifti(Volume(np.rint(np.interp(hu, STORED_HU, (0, 255))), labels.affine), slope, STORED_HU[0]),
-        "mask": _nifti(Volume(np.where(mask > max(LABEL_COLOURS), 0, mask), labels.affine)),
+        "views": views,
         "maskOpacity": 0.35 if result.scan else 0.9,
-        "window": WINDOW_HU,
+        "windows": [{"name": name, "hu": window} for name, window in WINDOWS_HU.items()],
         "colours": [_rgb(colour) for colour in LABEL_COLOURS.values()],
         "meshes": meshes,
-        "targets": [{"name": name, "ras": point} for name, point in targets.items()],
+        "targets": places,
+        "case": result.name,
+        "pointKinds": list(point_kinds),
+    }
+
+
+def _region(result: CaseResult, targets: list[list[float]], even_if_empty: bool) -> tuple[np.ndarray | None, float]:
+    """The RAS bounds to show, and the size of a voxel at which they fit in the page."""
+    box = bounding_box(result.mask.array)
+    points = [*targets, *(world_bounds(crop(result.mask, box)) if box else ())]
+    if points:
+        bounds, voxels = np.array([np.min(points, axis=0) - MARGIN_MM, np.max(points, axis=0) + MARGIN_MM]), MAX_VOXELS
+    elif even_if_empty and result.scan and all(warning.code != "wrong_body_part" for warning in result.warnings):
+        bounds, voxels = world_bounds(result.scan), WHOLE_SCAN_VOXELS
+    else:
+        return None, 0.0
+    return bounds, max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / voxels))
+
+
+def _resampled(result: CaseResult, bounds: np.ndarray, step: float) -> tuple[Volume, Volume]:
+    """The scan and the mask. Each lesion keeps at least a voxel, however coarse the grid."""
+    labels = resample(result.mask, bounds, step, order=0)
+    for lesion in result.morphometry.values.get("lesions", ()):
+        cell = np.rint(to_index(labels, np.array(lesion["point_ras_mm"]))).astype(int)
+        if ((cell >= 0) & (cell < labels.array.shape)).all():
+            labels.array[tuple(cell)] = max(labels.array[tuple(cell)], 1)
+    if result.scan is None:
+        return Volume(np.full(labels.array.shape, AIR_HU), labels.affine), labels
+    return resample(result.scan, bounds, step, outside=AIR_HU), labels
+
+
+def _view(hu: Volume, labels: Volume) -> dict[str, str]:
+    slope = (STORED_HU[1] - STORED_HU[0]) / 255
+    return {
+        "scan": _nifti(Volume(np.rint(np.interp(hu.array, STORED_HU, (0, 255))), hu.affine), slope, STORED_HU[0]),
+        "mask": _nifti(Volume(np.where(labels.array > max(LABEL_COLOURS), 0, labels.array), labels.affine)),
     }
 
 

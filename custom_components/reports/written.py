@@ -12,7 +12,7 @@ from ..io import read_json, write_bytes, write_json, write_text
 from ..io.digests import bytes_digest
 from ..io.tables import read_table, table_with
 from .additions import rows_of, same_cells, with_additions
-from .tables import csv_text
+from .tables import BYTE_ORDER_MARK, csv_text
 
 RECORD = ".written.json"
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ class Written:
             except UserError:
                 self._keep_copy(path)
             else:
-                last = table_with(self.files.get(name, ""), keys)
+                last = table_with(self.files.get(name, "").removeprefix(BYTE_ORDER_MARK), keys)
                 if not same_cells(earlier, rows_of(last, columns)[0] if last else rows, columns, keys):
                     self._keep_copy(path)
                 rows = with_additions(rows, earlier, list(added), keys)

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import Fault, UserError
 from ..io import read_json, write_json
 from ..io.source import RESULT_MASK, RESULT_SCAN
-from ..reports.case import MEASUREMENTS, REPORT
+from ..reports.case import MEASUREMENTS, REPORT, THUMBNAIL
 from ..reports.cohort import COHORT_FILES, write_cohort
 from ..reports.evaluation import EVALUATION_FILES, SUMMARY
 from ..reports.surface_errors import SURFACES
@@ -35,7 +35,7 @@ class Results:
     def __init__(self, output_dir: Path | str | None, task: Task, *, overwrite: bool = False) -> None:
         self.path = required_path(output_dir, "output_dir", "a folder for the results")
         self.task, self.overwrite = task, overwrite
-        self.measure_files = (MEASUREMENTS, REPORT, DICOM_SR, *task.geometry_files)
+        self.measure_files = (MEASUREMENTS, REPORT, THUMBNAIL, DICOM_SR, *task.geometry_files)
         self.inference_files = (RESULT_MASK, RESULT_SCAN, DICOM_SEG, *self.measure_files)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Lumen and thrombus of the aorta, on CT of any contrast phase."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..io.points import Point
 from ..metrics.cases import measure_rows
 from ..morphometry import Morphometry, measure_aorta
 from ..morphometry.aorta import POINT_KINDS
+from ..morphometry.doubt import Doubt
 from ..morphometry.result import no_flow_surface
 from ..reports import CaseResult
 from ..reports.aorta_summary import COMPARED, LAYOUT, aorta_finding, parts_of
@@ -31,6 +33,8 @@ NOT_AN_AORTA = "not_an_aorta"
 POINT_AT_IT = "Show it the aorta with --points, or keep the mask with --check_anatomy false."
 UNDIVIDED = "Without contrast, lumen and thrombus cannot be told apart."
 PLAIN_SCAN = Notice(NO_CONTRAST, f"The scan shows no arterial contrast. {UNDIVIDED} An empty mask rules nothing out.")
+# Plain scans are routine in surveillance, so the lack of contrast weighs little here.
+FAINT_WALL = Doubt(NO_CONTRAST, 0.15, "The scan shows no arterial contrast, so the wall is harder to place.")
 
 
 def _unmeasured(part: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
@@ -109,8 +113,10 @@ class AortaTask(Task):
 
     def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
         """Thrombus that a person drew on a plain scan, perhaps from another phase, is measured as it is."""
-        values = morphometry.values
-        if NO_CONTRAST not in codes or values["thrombus"]["volume_mm3"] != 0:
+        if NO_CONTRAST not in codes:
+            return morphometry
+        values, morphometry = morphometry.values, replace(morphometry, doubts=[*morphometry.doubts, FAINT_WALL])
+        if values["thrombus"]["volume_mm3"] != 0:
             return morphometry
         hidden = {part: [key for key in values[part] if key != "reasons"] for part in ("lumen", "thrombus")}
         hidden["sac"] = ["thrombus_volume_mm3"]
@@ -120,11 +126,13 @@ class AortaTask(Task):
         values["segments"] = values["segments"] | {
             name: _unmeasured(part, ["min_lumen_mm"]) for name, part in segments.items()
         }
-        return Morphometry(
-            values,
-            morphometry.warnings + [no_flow_surface("the lumen", UNDIVIDED)] * bool(morphometry.flow_surfaces),
-            {name: mesh for name, mesh in morphometry.surfaces.items() if name == "aneurysm"},
-            {name: lines for name, lines in morphometry.centrelines.items() if name == "aneurysm"},
+        return replace(
+            morphometry,
+            values=values,
+            warnings=morphometry.warnings + [no_flow_surface("the lumen", UNDIVIDED)] * bool(morphometry.flow_surfaces),
+            surfaces={name: mesh for name, mesh in morphometry.surfaces.items() if name == "aneurysm"},
+            centrelines={name: lines for name, lines in morphometry.centrelines.items() if name == "aneurysm"},
+            flow_surfaces={},
         )
 
     def finding(self, mask: Volume, morphometry: Morphometry, codes: set[str]) -> str:

@@ -40,6 +40,7 @@ SENTENCES = {
     "coarsened": "The mask is so large or ragged that its shape was measured on a coarser grid.",
     "z_range": "Only the part from z = {low:g} to {high:g} mm was measured.",
 }
+ROUTINE = ("includes_arch", "no_bifurcation", "at_kink", "z_range")  # as true of good masks as of bad ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ class Traced:
 
 def aorta_limits(
     scan_grid: Volume, labels: Labels, outcome: Traced | Unmeasurable, z_range_mm: tuple[float, float] | None
-) -> tuple[dict[str, Any], list[Notice]]:
+) -> tuple[dict[str, Any], list[Notice], list[Notice]]:
+    """The flags, the warnings and the notes."""
     traced = outcome if isinstance(outcome, Traced) else None
     trunk = traced.stretch.trunk if traced else None
     cuts = [(sac, cut) for sac in (traced.sacs if traced else ()) for cut in _cuts(scan_grid, sac)]
@@ -84,8 +86,9 @@ def aorta_limits(
     details |= {"other_ml": labels.other_vessels_mm3 / 1000, "unlabelled": labels.unlabelled_share}
     named = [("aneurysm" if sac.vessel == TRUNK else f"{sac.vessel.replace('_', ' ')} sac", cut) for sac, cut in cuts]
     warnings = [Notice("cut_off", CUT_OFF.format(*pair)) for pair in dict.fromkeys(named)]
-    warnings += [Notice(code, text.format(**details)) for code, text in SENTENCES.items() if applies[code]]
-    return {**flags, "z_range_mm": z_range_mm}, warnings
+    notices = [Notice(code, text.format(**details)) for code, text in SENTENCES.items() if applies[code]]
+    warnings += [notice for notice in notices if notice.code not in ROUTINE]
+    return {**flags, "z_range_mm": z_range_mm}, warnings, [notice for notice in notices if notice.code in ROUTINE]
 
 
 def _cuts(scan_grid: Volume, sac: Sac) -> list[str]:

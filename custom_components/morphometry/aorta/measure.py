@@ -10,15 +10,18 @@ from ...errors import UserError
 from ...io.points import Point
 from ...io.volume import Volume
 from ...voxels import to_ras_order
+from ..doubt import weighty
 from ..flow import aortic_flow_surface
 from ..result import Morphometry, Unmeasurable, entry, missing, no_flow_surface
 from ..vessel.tree import VesselTree
 from .endograft import NECK_KEYS, measure_neck
+from .image_doubts import image_doubts
 from .labels import EVERYWHERE, Labels
 from .landmarks import LANDMARKS, find_landmarks, given_point
 from .limits import Traced, aorta_limits
 from .sacs import SAC_KEYS, find_sacs, measure_sacs
 from .segments import SEGMENTS, measure_segments
+from .shape_doubts import NO_AORTA, NOT_MEASURABLE, shape_doubts
 from .structure import Stretch, measure_structure
 from .thrombus import measure_thrombus
 from .vessels import TRUNK, Fields, Vessel, trace_vessels
@@ -60,11 +63,13 @@ def measure_aorta(
         traced = found = _trace(labels, scan, z_range, points)
     except Unmeasurable as reason:
         traced, outer, lumen, along = None, reason, reason, _nothing_along(reason)
-        flags, warnings = aorta_limits(scan_grid, labels, reason, z_range_mm)
+        flags, warnings, notes = aorta_limits(scan_grid, labels, reason, z_range_mm)
+        doubts = [NOT_MEASURABLE if labels.outer.volume_mm3 else NO_AORTA]
     else:
         outer, lumen = found.stretch, _open_stretch(found.vessels[TRUNK], z_range)
         along = _along(found, labels, scan, z_range)
-        flags, warnings = aorta_limits(scan_grid, labels, found, z_range_mm)
+        flags, warnings, notes = aorta_limits(scan_grid, labels, found, z_range_mm)
+        doubts = [*shape_doubts(found, labels, scan_grid), *(image_doubts(found, labels, scan) if scan else ())]
     values = {
         "lumen": entry(measure_structure(labels.lumen.volume_mm3, labels.lumen.surface, lumen)),
         "aneurysm": entry(measure_structure(labels.outer.volume_mm3, labels.outer.surface, outer) | flags),
@@ -78,7 +83,7 @@ def measure_aorta(
         flow = {"lumen": _flow_surface(labels, traced)} if flow_surface else {}
     except Unmeasurable as reason:
         warnings.append(no_flow_surface("the lumen", reason))
-    return Morphometry(values, warnings, surfaces, centrelines, flow)
+    return Morphometry(values, warnings, surfaces, centrelines, flow, notes, weighty(doubts))
 
 
 def _centrelines(vessels: dict[str, Vessel]) -> dict[str, dict[str, np.ndarray]]:
