@@ -110,7 +110,7 @@ def _paired(before: Lesion, after: Lesion, voxel_mm: float) -> Change:
             "", Status.NOT_COMPARED, Size(lesion=before["number"]), Size(lesion=after["number"]), reason=CUT_OFF
         )
     reason = before["reasons"].get("max_diameter_mm") or after["reasons"].get("max_diameter_mm")
-    scatter = lesion_scatter(voxel_mm, 2 * max(_radius(before), _radius(after)))
+    scatter = lesion_scatter(voxel_mm, max(before["volume_mm3"], after["volume_mm3"]))
     return Change("", Status.COMPARED, _size(before), _size(after), *scatter, reason=reason)
 
 
@@ -122,7 +122,7 @@ def _lone(lesion: Lesion, status: Status, other: Visit, onto_other: np.ndarray) 
         return Change("", Status.NOT_COMPARED, *sizes, reason=f"It lies outside the {when} scan, or at its edge.")
     if other.is_plain:
         return Change("", Status.NOT_COMPARED, *sizes, reason=f"The {when} scan has no arterial contrast to show it.")
-    return Change("", status, *sizes, reason=f"The {when} mask has no lesion there.")
+    return Change("", status, *sizes, reason=f"The {when} mask has no lesion there, or missed it.")
 
 
 def _shows(scan: Volume, centre: np.ndarray, radius_mm: float) -> bool:

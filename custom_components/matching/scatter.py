@@ -24,6 +24,7 @@ def aorta_scatter(earlier: Visit, later: Visit) -> Scatter:
     return WITHOUT_CONTRAST if earlier.is_plain or later.is_plain else WITH_CONTRAST
 
 
-def lesion_scatter(voxel_mm: float, diameter_mm: float) -> tuple[float, float]:
+def lesion_scatter(voxel_mm: float, volume_mm3: float) -> tuple[float, float]:
     """In mm and in mm³. ``voxel_mm`` is the longest side of either scan's voxels."""
-    return LESION_DIAMETER_VOXELS * voxel_mm, LESION_WALL_VOXELS * voxel_mm * np.pi * diameter_mm**2
+    ball_mm2 = float(np.cbrt(36 * np.pi * volume_mm3**2))
+    return LESION_DIAMETER_VOXELS * voxel_mm, LESION_WALL_VOXELS * voxel_mm * ball_mm2

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
+from scipy.spatial.distance import cdist
 from trimesh import Trimesh
 from trimesh.intersections import mesh_plane
 
@@ -24,6 +25,7 @@ OUTER_WALL = "aneurysm"
 AORTA_VIEW_MM, LESION_VIEW_MM, VIEW_OVER_DIAMETER = 60, 24, 1.9
 AORTA_SCALE_MM, LESION_SCALE_MM = 5, 2  # the growth at which the colours end
 MAX_LESION_CARDS = 8
+ON_SURFACE_MM = 0.01  # more than the rounding of stored points
 NO_LABELS = Volume(np.zeros((1, 1, 1), np.uint8), np.eye(4))
 
 
@@ -69,7 +71,7 @@ def _lesion_card(comparison: LesionComparison, change: Change) -> dict[str, Any]
         np.linalg.inv(comparison.pose),
     )
     before, after = (visit.values["lesions"][size.lesion - 1] if size.lesion else {} for visit, size in visits)
-    walls = [visit.surfaces.get(f"lesion_{size.lesion}") for visit, size in visits]
+    walls = [_surface_of(before, comparison.earlier), _surface_of(after, comparison.later)]
     centre = np.array(after["centroid_ras_mm"]) if after else apply_affine(comparison.pose, before["centroid_ras_mm"])
     widest = max(lesion.get("max_diameter_mm") or 0 for lesion in (before, after))
     plane = Plane(centre, *STANDARD_PLANES["Axial"], max(LESION_VIEW_MM, VIEW_OVER_DIAMETER * widest))
@@ -80,6 +82,15 @@ def _lesion_card(comparison: LesionComparison, change: Change) -> dict[str, Any]
     sections = _sections(comparison, plane, apply_affine(back, centre), walls)
     sizes = change.before.diameter_mm, change.after.diameter_mm
     return {"target": change.target, "sections": sections, "sizes": sizes, "surface": surface}
+
+
+def _surface_of(lesion: dict[str, Any], visit: Visit) -> Trimesh | None:
+    """By its place: where points have taken a lesion away, the mask's numbers are no longer the report's."""
+    if not lesion.get("max_diameter_mm"):
+        return None
+    chord = np.array(lesion["max_diameter_ends_ras_mm"])
+    near = (one for one in visit.surfaces.values() if cdist(chord, one.vertices).min(axis=1).max() < ON_SURFACE_MM)
+    return next(near, None)
 
 
 def _sections(
