@@ -27,6 +27,12 @@ def read_dates(cells: Mapping[str, str], order: str | None = None) -> dict[str, 
     datetime.date(2020, 4, 3)
     """
     readings = {place: _readings(text) for place, text in cells.items()}
+    counts = [place for place, text in cells.items() if DAY_COUNT.fullmatch(text)]
+    if 0 < len(counts) < len(cells):  # spreadsheets count from 1900 or from 1904, which only intervals do not mind
+        raise UserError(
+            f"{counts[0]} has {cells[counts[0]]!r}, which looks like a spreadsheet's number of days, among dates that "
+            "do not. Write them all as YYYY-MM-DD."
+        )
     orders = [order] if order else list(ORDERS)
     for place, found in readings.items():
         if not found:

@@ -30,6 +30,8 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
     titles = list(map(plain_title, table.titles))
     if repeated := [title for title in ("case", "patient", "date") if titles.count(title) > 1]:
         raise UserError(f"{path} has two columns named {repeated[0]}. Keep one.")
+    if "date" not in titles and (likely := [title for title in table.titles if "date" in title.casefold()]):
+        raise UserError(f"{path} has no column named date. If {likely[0]!r} holds the scans' dates, name it so.")
     rows = {
         f"{path}, row {number}": dict(zip(titles, map(_text, cells), strict=True))
         for number, cells in table.numbered_rows()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import Notice
+from ..morphometry.aorta.sacs import LIMITS_MM
 from ..morphometry.aorta.segments import SEGMENTS
 from ..morphometry.aorta.vessels import ILIACS, TRUNK
 from .aorta_pose import aorta_pose
@@ -109,8 +110,9 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
     for when, profile, at, own, slab in zip(("earlier", "later"), (earlier, later), stations, kept, slabs, strict=True):
         diameter = float(profile.diameters[own].max())
         sizes.append(Size(diameter, float(slab[counted].sum())))
-        anywhere = profile.diameters[(at >= span[0]) & (at <= span[1]) & profile.measured].max()
-        if anywhere > diameter + scatter.diameter_mm:
+        elsewhere = (at >= span[0]) & (at <= span[1]) & (at > at[0] + END_MARGIN_MM) & (at < at[-1] - END_MARGIN_MM)
+        anywhere = profile.diameters[elsewhere & profile.measured].max(initial=0)
+        if anywhere > max(diameter + scatter.diameter_mm, LIMITS_MM[name]):
             text = f"The {when} scan shows {anywhere:.1f} mm where the other has no section, so its widest part was not"
             warnings.append(Notice("widest_not_shared", f"{text} compared."))
     widest = float(later.positions[np.where(kept[1], later.diameters, 0).argmax()])

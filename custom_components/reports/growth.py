@@ -11,6 +11,7 @@ from ..io.digests import bytes_digest, opaque_key
 from ..matching import Change, Comparison, Visit
 from ..versions import versions
 from .pages import write_page
+from .review import DOUBTFUL
 from .written import Written
 
 FORMAT_VERSION = 1
@@ -32,7 +33,7 @@ OTHER_MAKER = Notice(
 SAME_FIGURES = Notice(
     "same_figures", "The two cases have the very same measures. They may be one scan under two names."
 )
-ROUTINE = ("no_bifurcation", "includes_arch", "no_flow_surface")  # these do not limit a comparison
+DOUBTS = ("doubtful_mask", "levels_uncertain", "other_maker", "same_figures")  # the list of patients points these out
 Row = dict[str, Any]
 
 
@@ -78,6 +79,10 @@ class Pair:
         return max(self.targets, key=lambda target: target["to_mm"] or target["from_mm"] or 0, default=None)
 
     @property
+    def is_doubtful(self) -> bool:
+        return any(warning.code in DOUBTS for warning in self.warnings)
+
+    @property
     def changed(self) -> list[Row]:
         return [one for one in self.targets if one["within_scatter"] is False or one["status"] in ("new", "vanished")]
 
@@ -116,18 +121,23 @@ def _rounded(value: Any) -> Any:
 
 def _of_visits(earlier: Visit, later: Visit) -> list[Notice]:
     """What limited either visit's own result limits their comparison."""
-    before, after = (
-        {text: code for code, text in zip(one["warning_codes"], one["warnings"], strict=True) if code not in ROUTINE}
-        for one in (earlier.values, later.values)
-    )
+    before, after = _limits(earlier), _limits(later)
     warnings = [OTHER_MAKER] * (earlier.values["model"] != later.values["model"])
-    warnings += [SAME_FIGURES] * (
-        earlier.values | {"case": ""} == later.values | {"case": ""} and bool(earlier.surfaces)
-    )
+    if earlier.surfaces and earlier.values | {"case": ""} == later.values | {"case": ""}:
+        warnings.append(SAME_FIGURES)
     for text, code in (before | after).items():
         whose = "Both visits" if text in before and text in after else "Earlier" if text in before else "Later"
         warnings.append(Notice(code, f"{whose}: {text}"))
     return warnings
+
+
+def _limits(visit: Visit) -> dict[str, str]:
+    """The code of each sentence."""
+    values = visit.values
+    limits = dict(zip(values["warnings"], values["warning_codes"], strict=True))
+    if (values.get("review_score") or 0) >= DOUBTFUL:
+        limits[" ".join(["The mask needs a look.", *values["review_reasons"]])] = "doubtful_mask"
+    return limits
 
 
 def page_name(patient: str) -> str:
