@@ -59,18 +59,18 @@ def automatic_steps(
     data["inference_seconds"] = round(time.perf_counter() - started, 3)
     data["scan"] = data.get("scan") or read()
     for step in steps_of(postprocessing):
-        data = data if _measures(step) else step(data)
+        data = data if is_measuring(step) else step(data)
     return data
 
 
 def final_steps(data: Data, networks: list[nn.Module], postprocessing: Any, patch_size: Sequence[int]) -> Data:
     """Points and measuring come last, so that no step of the user's undoes the one or escapes the other."""
     data = follow_points(data, networks, patch_size)
-    for step in filter(_measures, steps_of(postprocessing)):
+    for step in filter(is_measuring, steps_of(postprocessing)):
         data = step(data)
     return data
 
 
-def _measures(step: Step) -> bool:
+def is_measuring(step: Step) -> bool:
     """By name, as MONAI Label builds the steps from a packed bundle's own copy of the package."""
     return any(kind.__name__ == MeasureMaskd.__name__ for kind in type(step).__mro__)

@@ -95,7 +95,8 @@ def amend_without_model(
     mask: Volume, points: Sequence[Point], evidence: Evidence
 ) -> tuple[Volume, Evidence, list[Notice]]:
     """Drop lesions and mark others as pointed at, by the points that the mask does not follow yet."""
-    points = [point for point in points if point not in evidence.followed]
+    followed = [vars(point) for point in evidence.followed]  # under MONAI Label, the classes are two copies
+    points = [point for point in points if vars(point) not in followed]
     lesions, notices = pieces_of(mask) if points else [], []
     chosen: dict[str, list[Volume]] = {ANEURYSM: [], NOT_ANEURYSM: []}
     for point in points:

@@ -8,15 +8,17 @@ import socket
 import subprocess
 import time
 from urllib.error import HTTPError, URLError
+from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
 import nibabel as nib
 import numpy as np
 import pytest
 
+from custom_components import segment
 from tests.bundles.test_label_forms import AFFINE, THROMBUS, data_set
 from tests.io.writers import AXIS_ORDERS, write_nifti
-from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, read, run, same_weights, succeeds, toy_scan, voxels, weights
+from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, dice, read, run, same_weights, succeeds, toy_scan, voxels, weights
 
 pytestmark = pytest.mark.label
 
@@ -86,8 +88,8 @@ class Server:
         """Those of the first trainer, as Slicer reads them."""
         return next(iter(json.load(self.call("/info/"))["train_stats"].values()))
 
-    def infer(self, bundle, image):
-        response = self.call(f"/infer/{bundle}?image={image}", b"")
+    def infer(self, bundle, image, **params):
+        response = self.call(f"/infer/{bundle}?image={image}", urlencode({"params": json.dumps(params)}).encode())
         message = email.message_from_bytes(
             f"Content-Type: {response.headers['content-type']}\n\n".encode() + response.read()
         )
@@ -137,12 +139,16 @@ def test_info_has_the_labels(server):
     models = json.load(server.call("/info/"))["models"]
     assert models[HEAD]["labels"] == {"aneurysm": 1}
     assert models[AORTA]["labels"] == {"lumen": 1, "thrombus": 2}
+    assert {name: model["type"] for name, model in models.items()} == {
+        **dict.fromkeys(BOTH, "segmentation"),
+        f"{HEAD}_clicks": "deepgrow",
+    }
 
 
 def test_bad_scan_is_an_error_and_the_server_lives_on(server):
-    with pytest.raises(HTTPError):
+    with pytest.raises(HTTPError) as refused:
         server.infer(HEAD, "bad")
-    assert server.answers()
+    assert server.answers() and "not a valid NIfTI" in json.load(refused.value)["detail"]
     assert "not a valid NIfTI" in (server.folder / "server.log").read_text()
 
 
@@ -150,6 +156,32 @@ def test_bad_scan_is_an_error_and_the_server_lives_on(server):
 def test_scan_that_is_not_in_ras_gets_the_commands_mask_and_measures(server, trained, bundle, tmp_path):
     result = assert_same_as_the_command(server, bundle, trained(bundle)[1], tmp_path)
     assert result["finding"].startswith("1 aneurysm" if bundle == HEAD else "greatest diameter")
+
+
+def test_clicks_give_the_commands_result_and_leave_no_trace(server, trained):
+    scan, tool = server.studies / f"{HEAD}.nii.gz", f"{HEAD}_clicks"
+    automatic, _ = server.infer(HEAD, HEAD)
+    click = np.argwhere(automatic.get_fdata()).mean(0).round().astype(int).tolist()
+    place = nib.affines.apply_affine(nib.load(scan).affine, click)
+    for key, kind in (("background", "not_aneurysm"), ("foreground", "aneurysm")):
+        mask, result = server.infer(tool, HEAD, label="aneurysm", **{"foreground": [], "background": [], key: [click]})
+        expected, measures = segment(scan, trained(HEAD)[1], points=[(kind, place)])
+        np.testing.assert_array_equal(mask.get_fdata(), expected.array)
+        assert {key: result[key] for key in measures} == measures
+        assert [lesion["pointed"] for lesion in result["lesions"]] == [True] * (kind == "aneurysm")
+        assert "pre" not in result["latencies"]["transform"]  # the scan was not read again
+    with pytest.raises(HTTPError) as refused:
+        server.infer(tool, HEAD, foreground=[[0, 0, 0]])
+    assert refused.value.code == 422 and "on no vessel" in json.load(refused.value)["detail"]
+    np.testing.assert_array_equal(server.infer(tool, HEAD)[0].get_fdata(), automatic.get_fdata())
+
+
+def test_scan_that_was_replaced_is_segmented_anew(server):
+    for seed in (33, 34):
+        hu, label, affine = toy_scan(HEAD, seed)
+        path = write_nifti(server.folder / "changing.nii.gz", hu[::-1] if seed == 34 else hu, affine)
+        mask = server.infer(f"{HEAD}_clicks", path)[0].get_fdata() > 0
+        assert dice(mask, (label[::-1] if seed == 34 else label) > 0) > 0.7
 
 
 # 3D Slicer sends an empty run id, which evaluates the whole config.
@@ -163,9 +195,9 @@ def test_training_runs_once_from_the_existing_model_which_is_kept(server, traine
     assert card["recipe"] == earlier["recipe"] | {"epochs": 2}
     assert card["provenance"]["fine_tuned_from"] == earlier["weights_sha256"]
     assert same_weights(weights(models / "earlier" / "1"), weights(before))
-    stats, dice = server.stats(), [value for value in card["scores"]["dice"].values() if value is not None]
+    stats, scores = server.stats(), [value for value in card["scores"]["dice"].values() if value is not None]
     assert (stats["status"], stats["epoch"], stats["total_epochs"]) == ("done", 2, 2) and stats["total_time"] > 0
-    assert stats["best_metric"] == pytest.approx(np.mean(dice or [0]))
+    assert stats["best_metric"] == pytest.approx(np.mean(scores or [0]))
     assert card["weights_sha256"][:12] in assert_same_as_the_command(server, bundle, models, tmp_path)["model"]["Model"]
 
 

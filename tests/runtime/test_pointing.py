@@ -17,6 +17,7 @@ from custom_components.tasks import HeadTask
 from custom_components.transforms import LoadScand, MeasureMaskd, RestoreMaskd, ToWorkingGridd
 from custom_components.transforms.pieces import values_at
 from custom_components.transforms.steps import mask_of
+from custom_components.workflows.label.clicks import follow_clicks
 from tests.io.writers import AXIS_ORDERS, write_nifti
 
 SURE, DOUBTFUL, FAINT, UNSEEN, GIANT = (10, 10, 10), (10, 24, 10), (10, 38, 10), (10, 38, 24), (32, 22, 28)
@@ -57,7 +58,7 @@ def infer(tmp_path_factory):
     hu = 35 + 250 * ball(ARTERY, 3) + 1400 * ball(BONE, 3)
     for centre, (_, sac_hu, _) in SACS.items():
         hu[sac(centre)] = sac_hu
-    path = write_nifti(tmp_path_factory.mktemp("scan") / "a.nii.gz", hu.astype(np.int16), AFFINE, order=AXIS_ORDERS[29])
+    path = write_nifti(tmp_path_factory.mktemp("scan") / "a.nii.gz", hu.astype(np.int16), AFFINE, order=AXIS_ORDERS[28])
 
     def infer(*points, takes_points=True, cut=0.8, extra=()):
         data = {"image": path, "points": [Point(*point) for point in points]}
@@ -176,3 +177,26 @@ def test_points_on_another_tools_mask_drop_and_mark_but_add_nothing():
     assert result["warning_codes"] == ["dropped_at_point", "nothing_at_point"]
     assert (result["model_doubt"], result["candidates"]) == (None, [])
     assert {row["candidate_count"] for row in TASK.layout.rows(result)} == {None}
+
+
+SLICER = {"client_id": "user-xyz", "result_extension": ".nrrd"}
+
+
+@pytest.mark.parametrize(("client", "reverses"), [({}, False), (SLICER, True), (SLICER, False)])
+def test_click_lands_whether_or_not_slicer_has_reversed_a_left_handed_file(infer, client, reverses):
+    data = infer()[2]
+    scan = data["scan"]
+    assert np.linalg.det(scan.affine) < 0
+    i, j, k = np.linalg.solve(scan.affine, [*UNSEEN, 1])[:3].round().astype(int).tolist()
+    request = client | {"foreground": [[i, j, scan.array.shape[2] - 1 - k if reverses else k]]}
+    mask = mask_of(follow_clicks(data | request, [Reader(True)], PATCH))
+    assert np.array_equal(mask.array > 0, np.isin(scan.array, (SACS[SURE][1], SACS[UNSEEN][1])))
+
+
+@pytest.mark.parametrize(
+    ("clicks", "cause"),
+    [([[0, 0, 0]], "changed nothing.*Delete"), ([1, 2, 3], "voxel indices"), ([[1], "a"], "indices")],
+)
+def test_click_that_does_nothing_is_refused(infer, clicks, cause):
+    with pytest.raises(UserError, match=cause):
+        follow_clicks(infer()[2] | {"background": clicks}, [Reader(True)], PATCH)

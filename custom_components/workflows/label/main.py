@@ -5,10 +5,12 @@ from typing import Any
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
-from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.utils.others.generic import get_bundle_models
 
 from custom_components import __version__
+from custom_components.io.points import ANEURYSM
+from custom_components.tasks import SHIPPED
+from custom_components.workflows.label.infer import ClickInferTask, ExplainingInferTask
 from custom_components.workflows.label.trainer import ReportingTrainTask
 
 
@@ -19,7 +21,14 @@ class AneurysmApp(MONAILabelApp):
         super().__init__(app_dir, studies, conf, name="aneurysm-bundles", description=about, version=__version__)
 
     def init_infers(self) -> dict[str, Any]:
-        return {name: BundleInferTask(path, self.conf) for name, path in self.bundles.items()}
+        tasks: dict[str, Any] = {}
+        for name, path in self.bundles.items():
+            if name in SHIPPED and ANEURYSM in SHIPPED[name].point_kinds:
+                tasks[name] = ClickInferTask(path, self.conf)
+                tasks[f"{name}_clicks"] = tasks[name].as_click_tool()
+            else:
+                tasks[name] = ExplainingInferTask(path, self.conf)
+        return tasks
 
     def init_trainers(self) -> dict[str, Any]:
         return {name: ReportingTrainTask(path, self.conf) for name, path in self.bundles.items()}
