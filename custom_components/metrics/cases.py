@@ -1,21 +1,24 @@
 """All that evaluation finds out about one case: scores, lesions found, and the measures of prediction and label."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
 
 import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 from ..io import Volume
 from ..io.labels.partial import UNKNOWN, as_drawn, comparable, is_told
-from ..morphometry import measure_lesions
+from ..morphometry import Morphometry
+from ..transforms.evidence import Candidate, Evidence
 from ..voxels import bounding_box, crop
 from .lesions import match_lesions
 from .overlap import SCORES, score_masks
 
 LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")
-ARTERY_MARGIN_MM = 25  # of scan around the lesions, in which to find their parent arteries
 NOT_DRAWN = "not_drawn"
 OUTCOMES = {
     (True, True): "scored",
@@ -46,24 +49,62 @@ def measure_rows(
     return [{"structure": structure, "measure": key, "true": true[key], "predicted": predicted[key]} for key in keys]
 
 
-def score_lesions(predicted: Volume, true: Volume, scan: Volume, *, paired: bool) -> dict[str, Any]:
-    """Which lesions were found and, if ``paired``, the measures of each beside those of the piece that found it."""
-    margin = np.ceil(ARTERY_MARGIN_MM / true.spacing)
-    box = bounding_box(predicted.array | true.array, margin)
-    if box is None:
-        return {"lesions": [], "false_positives": 0, "measures": []}
-    predicted, true, scan = crop(predicted, box), crop(true, box), crop(scan, box)
-    matches = match_lesions(predicted.array > 0, true.array > 0)
+def score_lesions(
+    predicted: Volume, true: Volume, ours: Morphometry | None, theirs: Morphometry, evidence: Evidence
+) -> dict[str, Any]:
+    """Which lesions were found, by which pieces and how confidently, and which marks are false.
 
-    def measured(pieces: np.ndarray, number: int) -> dict[str, Any]:
-        alone = (pieces == number).view(np.uint8)
-        return measure_lesions(alone, true.affine, image=scan.array if paired else None).values["lesions"][0]
+    ``ours`` and ``theirs`` are the two masks' measures, whose numbers name the lesions. Without ``ours``, predicted
+    pieces have no numbers and nothing is paired.
+    """
+    box = bounding_box(predicted.array | true.array) or (slice(0, 1),) * 3
+    matches = match_lesions(predicted.array[box] > 0, true.array[box] > 0)
+    affine = crop(true, box).affine
+    true_places, our_places = (_places(pieces, affine) for pieces in (matches.true_pieces, matches.predicted_pieces))
+    confidences = {piece: evidence.lesion_at(at.mean(0)).confidence for piece, at in our_places.items()}
+    measured = {piece: _entry_at(ours, at) for piece, at in our_places.items()} if ours else {}
+    touched = [{n for n, at in true_places.items() if _touches(one, at, true)} for one in evidence.candidates]
 
     lesions, measures = [], []
-    for number, partners in matches.partners.items():
-        truth = measured(matches.true_pieces, number)
-        diameter = truth["max_diameter_mm"] or float(true.spacing.max())  # too small to measure is one voxel
-        lesions.append({"found": bool(partners), "volume_mm3": truth["volume_mm3"], "max_diameter_mm": diameter})
-        if partners and paired:
-            measures += measure_rows("lesion", LESION_MEASURES, truth, measured(matches.predicted_pieces, partners[0]))
-    return {"lesions": lesions, "false_positives": matches.false_positives, "measures": measures}
+    for number in sorted(true_places, key=lambda number: _entry_at(theirs, true_places[number])["number"]):
+        truth, partners = _entry_at(theirs, true_places[number]), matches.partners[number]
+        marks = [confidences[piece] for piece in partners]
+        marks += [one.confidence for one, hit in zip(evidence.candidates, touched, strict=True) if number in hit]
+        lesion = {key: truth[key] for key in ("number", "volume_mm3", "centroid_ras_mm")}
+        lesion["max_diameter_mm"] = truth["max_diameter_mm"] or float(true.spacing.max())  # too small is one voxel
+        lesion["confidence"] = max((mark for mark in marks if mark is not None), default=None)
+        found_by = sorted(measured[piece]["number"] for piece in partners if ours)
+        lesions.append(lesion | {"found": bool(partners), "found_by": found_by})
+        if partners and ours:
+            measures += measure_rows("lesion", LESION_MEASURES, truth, measured[partners[0]])
+
+    false = sorted(our_places.keys() - {piece for partners in matches.partners.values() for piece in partners})
+    false_confidences = [confidences[piece] for piece in false]
+    false_confidences += [one.confidence for one, hit in zip(evidence.candidates, touched, strict=True) if not hit]
+    # A mask that a person's points have corrected no longer shows what the model finds by itself.
+    is_models_own = evidence.model_doubt is not None and None not in confidences.values() and not evidence.followed
+    return {
+        "lesions": lesions,
+        "false_positives": matches.false_positives,
+        "false_marks": sorted(measured[piece]["number"] for piece in false if ours),
+        "false_confidences": false_confidences if is_models_own else None,
+        "pointed": bool(evidence.followed),
+        "measures": measures,
+    }
+
+
+def _places(pieces: np.ndarray, affine: np.ndarray) -> dict[int, np.ndarray]:
+    """Each piece's voxels in RAS millimetres."""
+    voxels = ndimage.value_indices(pieces, ignore_value=0)
+    return {int(number): apply_affine(affine, np.transpose(indices)) for number, indices in voxels.items()}
+
+
+def _entry_at(morphometry: Morphometry, places: np.ndarray) -> dict[str, Any]:
+    centroid = places.mean(0)
+    return min(morphometry.values["lesions"], key=lambda lesion: math.dist(lesion["centroid_ras_mm"], centroid))
+
+
+def _touches(candidate: Candidate, lesion: np.ndarray, grid: Volume) -> bool:
+    """A candidate has no stored outline, and stands for a ball of its volume."""
+    radius = max((3 * candidate.volume_mm3 / (4 * np.pi)) ** (1 / 3), np.linalg.norm(grid.spacing) / 2)
+    return bool(np.linalg.norm(lesion - candidate.point_ras_mm, axis=1).min() <= radius)

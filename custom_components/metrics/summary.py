@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import inf
 from typing import Any
 
+from .froc import froc
 from .overlap import SCORES
 from .statistics import agreement, describe
 
@@ -35,6 +36,8 @@ def summarise_lesions(cases: Sequence[Case], label: str) -> dict[str, Any]:
         **_sensitivity(lesions),
         "false_positives": sum(case["false_positives"] for case in cases),
         "false_positives_per_scan": describe([case["false_positives"] for case in cases])["mean"],
+        "pointed_cases": sum(case["pointed"] for case in cases),
+        "froc": froc(cases),
         "by_diameter": by_size,
         "from_0.1_cc": {
             **_sensitivity([lesion for lesion in lesions if lesion["volume_mm3"] >= PAPER_CUT_MM3]),

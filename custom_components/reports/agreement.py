@@ -11,7 +11,7 @@ from .figures import INK, data_uri
 
 
 def agreement_plot(name: str, true: Sequence[float], predicted: Sequence[float], figures: dict[str, Any]) -> str:
-    figure = Figure(figsize=(8, 3), dpi=100)
+    figure = Figure(figsize=(8, 3), dpi=120)
     figure.subplots_adjust(left=0.11, right=0.98, bottom=0.17, top=0.88, wspace=0.35)
     figure.suptitle(name, fontsize=10)
     regression, differences = figure.subplots(1, 2)

@@ -1,6 +1,8 @@
 """The files of an evaluation: ``metrics.csv``, ``agreement.csv``, ``summary.json`` and ``evaluation.html``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
@@ -9,24 +11,36 @@ from ..metrics import SCORES
 from ..metrics.statistics import describe
 from ..metrics.summary import measure_pairs, summarise
 from .agreement import agreement_plot
+from .cohort import INDEX
+from .froc import froc_plot
+from .measure_names import measure_name
 from .pages import write_page
 from .surface_errors import SURFACES
 from .written import Written
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks the curve of the lesions, and is otherwise read as it is
 METRICS, AGREEMENT, SUMMARY, PAGE = "metrics.csv", "agreement.csv", "summary.json", "evaluation.html"
 EVALUATION_FILES = (METRICS, AGREEMENT, SUMMARY, PAGE)
+LEFT_OUT = {
+    "train": "the model's training scans",
+    "val": "its validation scans",
+    "test": "its test scans",
+    "new": "scans new to it",
+    "same_patient": "other scans of its patients",
+}
 
 
 def write_evaluation(
     statuses: Sequence[dict[str, Any]],
     details: dict[str, Any],
     *,
+    title: str,
     labels: Sequence[str],
     lesions: bool,
+    reports: Mapping[str, Path],
     written: Written,
 ) -> dict[str, Any]:
-    """``statuses`` holds each case's record or error. Returns the summary."""
+    """``statuses`` holds each case's record or error, and ``reports`` the cases' own pages. Returns the summary."""
     cases = [status for status in statuses if status["status"] == "done"]
     failed = [status for status in statuses if status["status"] != "done"]
     rows = [{"case": case["case"], "label": label, **row} for case in cases for label, row in case["labels"].items()]
@@ -46,13 +60,43 @@ def write_evaluation(
     }
     with written.replacing(SUMMARY) as path:
         write_json(path, summary)
+    words = {name: measure_name(name, labels) for name in summary["agreement"]}
     plots = {
-        name: agreement_plot(name, *pair, summary["agreement"][name])
+        words[name]: agreement_plot(words[name], *pair, summary["agreement"][name])
         for name, pair in measure_pairs(cases).items()
         if name.endswith(("max_diameter_mm", ".volume_mm3", "neck_diameter_mm")) and len(pair[0]) > 1
     }
-    pictures = {case["case"]: f"./{quote(case['case'])}/{SURFACES}" for case in cases if case["pictured"]}
-    context = {"summary": summary, "scores": SCORES, "plots": plots, "pictures": pictures, "failed": failed}
+    has_curve = lesions and summary["lesions"]["froc"] and summary["lesions"]["lesions"]
+    context = {
+        "title": title,
+        "summary": summary,
+        "scores": SCORES,
+        "plots": plots,
+        "failed": failed,
+        "cases": [_listed(case, written.folder, reports.get(case["case"])) for case in sorted(cases, key=_worst_first)],
+        "index": _link(written.folder, written.folder / INDEX),
+        "froc": froc_plot(summary["lesions"]) if has_curve else None,
+        "left_out": LEFT_OUT,
+        "words": words,
+    }
     with written.replacing(PAGE) as path:
         write_page(path, "evaluation.html", **context)
     return summary
+
+
+def _worst_first(case: dict[str, Any]) -> tuple[float, ...]:
+    """A missed lesion is worse than any outline. A case with nothing to find and nothing marked is perfect."""
+    missed = sum(not lesion["found"] for lesion in case.get("lesions", ()))
+    dice = [scores["dice"] for scores in case["labels"].values() if scores["dice"] is not None]
+    return -missed, fmean(dice or [1]), -case.get("false_positives", 0)
+
+
+def _listed(case: dict[str, Any], folder: Path, report: Path | None) -> dict[str, Any]:
+    picture = _link(folder, folder / case["case"] / SURFACES) if case["pictured"] else None
+    return case | {"picture": picture, "report": report and _link(folder, report)}
+
+
+def _link(folder: Path, file: Path) -> str | None:
+    """Only into the page's own folder: another may be named after a patient, and would not travel with it."""
+    folder, file = folder.resolve(), file.resolve()
+    return f"./{quote(file.relative_to(folder).as_posix())}" if file.is_file() and file.is_relative_to(folder) else None

@@ -143,8 +143,10 @@ class Task(ABC):
         """Each measured thing by name, with its measures, for a DICOM report."""
         return {}
 
-    def lesion_scores(self, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
-        """What evaluation records of a task that ``counts_lesions``."""
+    def lesion_scores(
+        self, predicted: Volume, true: Volume, measures: tuple[Morphometry, Morphometry] | None, evidence: Evidence
+    ) -> dict[str, Any]:
+        """What evaluation records of a task that ``counts_lesions``. ``measures`` are those of the two masks."""
         return {}
 
     def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
@@ -42,6 +43,9 @@ PLAIN_SCAN = Notice(
     NO_CONTRAST,
     "The scan shows no arterial contrast. The mask cannot be trusted, and an empty one does not rule out an aneurysm.",
 )
+
+# It takes seconds to tell, and a served scan is described again after each click.
+_has_contrast: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
 
 
 def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
@@ -98,7 +102,9 @@ class HeadTask(Task):
         return mask, []
 
     def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
-        return [] if has_cerebral_contrast(scan) else [PLAIN_SCAN]
+        if scan not in _has_contrast:
+            _has_contrast[scan] = has_cerebral_contrast(scan)
+        return [] if _has_contrast[scan] else [PLAIN_SCAN]
 
     def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
         image = None if scan is None else scan.array
@@ -133,8 +139,11 @@ class HeadTask(Task):
     def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
         return dict.fromkeys(morphometry.surfaces, 1)
 
-    def lesion_scores(self, predicted: Volume, true: Volume, scan: Volume, *, measures: bool) -> dict[str, Any]:
-        return score_lesions(predicted, true, scan, paired=measures)
+    def lesion_scores(
+        self, predicted: Volume, true: Volume, measures: tuple[Morphometry, Morphometry] | None, evidence: Evidence
+    ) -> dict[str, Any]:
+        ours, theirs = measures or (None, measure_lesions(true.array, true.affine))
+        return score_lesions(predicted, true, ours, theirs, evidence)
 
     def simulate(
         self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None

@@ -18,6 +18,7 @@ from .pieces import overlaps, pieces_of, places
 
 FORMAT_VERSION = 1
 DECIMALS = 3
+CONFIDENCE_STEPS = 10_000  # a sharp model sets its lesions apart only above 0.99
 SAME_PLACE_MM = 0.01
 FEW_POINTS = 300  # more are first reduced to their hull
 
@@ -109,4 +110,4 @@ def _candidate(mark: Mark, probability: Volume) -> Candidate:
 
 def _floored(confidence: float) -> float:
     """Never rounded up, so that a candidate does not seem to reach the cut, and its figure as the cut admits it."""
-    return math.floor(confidence * 10**DECIMALS) / 10**DECIMALS
+    return math.floor(confidence * CONFIDENCE_STEPS) / CONFIDENCE_STEPS

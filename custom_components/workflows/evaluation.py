@@ -2,29 +2,35 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import trimesh
 from torch import nn
 
 from ..errors import Fault, UserError
-from ..io import LabelledCase, Source, Volume, content_digest, find_masks, source_of
+from ..io import LabelledCase, Source, Volume, content_digest, find_masks, read_json, source_of
 from ..io.labels.partial import as_drawn, comparable
 from ..io.layouts.references import pair_by_name, scans_of
 from ..io.source import RESULT_MASK
 from ..metrics.cases import NOT_DRAWN, score_labels
 from ..model.card import Card
+from ..morphometry import Morphometry
 from ..networks.cost import count_multiply_adds, count_parameters
+from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
-from ..reports.evaluation import EVALUATION_FILES, write_evaluation
-from ..reports.surface_errors import SURFACES, write_surface_errors
+from ..reports.evaluation import EVALUATION_FILES, FORMAT_VERSION, write_evaluation
+from ..reports.surface_errors import SURFACES, write_lesion_errors, write_structure_errors
 from ..runtime import Inputs, ranks
-from ..runtime.case_folder import EVALUATION, origin_of
+from ..runtime.case_folder import EVALUATION, CaseFolder, Origin, origin_of
 from ..runtime.cohort import Cohort, Job, conclude
 from ..runtime.results import Results, Status
 from ..runtime.unseen import choose_cases, stated_split
+from ..tasks.base import WRONG_BODY_PART
+from ..transforms.evidence import Evidence
 from .inference import Inference
 
 logger = logging.getLogger(__name__)
@@ -39,6 +45,7 @@ class Predictions:
     failures: dict[str, str]
     details: dict[str, Any]
     record: dict[str, Any] = field(default_factory=dict)
+    is_own: bool = False  # this run made and measured the masks
 
 
 def evaluate(
@@ -94,9 +101,8 @@ def _segmented(inference: Inference, networks: list[nn.Module], cases: list[Labe
     failures = {status["case"]: status["error"] for status in statuses if status["error"]}
     masks = {case.name: source_of(output / case.name / RESULT_MASK) for case in cases if case.name not in failures}
     details = {"split": split, "left_out": left_out, "model": describe_model(card, networks)}
-    return Predictions(
-        cases, masks, failures, details, {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
-    )
+    record = {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
+    return Predictions(cases, masks, failures, details, record, is_own=True)
 
 
 def _job(inference: Inference, reader: Inputs, case: LabelledCase, predictions: Predictions) -> Job:
@@ -106,8 +112,9 @@ def _job(inference: Inference, reader: Inputs, case: LabelledCase, predictions: 
         if case.name in predictions.failures:
             raise UserError(predictions.failures[case.name])
         mask = predictions.masks[case.name]
-        inputs = dataset.digest(case.image, case.label), reader.digest(mask), origin_of(mask).as_json()
-        return [*inputs, dataset.task.measure_settings, inference.report, inference.measures]
+        origin = origin_of(mask)
+        inputs = dataset.digest(case.image, case.label), reader.digest(mask), origin.as_json(), origin.fact("evidence")
+        return [FORMAT_VERSION, *inputs, dataset.task.measure_settings, inference.report, inference.measures]
 
     return Job(case.image, key, partial(_score, inference, reader, case, predictions))
 
@@ -117,20 +124,40 @@ def _score(
 ) -> dict[str, Any]:
     task, mask = inference.dataset.task, predictions.masks[case.name]
     scan = inference.dataset.scan(case.image)
-    predicted: Volume
-    label, predicted = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
-    record: dict[str, Any] = {"labels": score_labels(task.scored, predicted, label), "measures": [], "pictured": False}
-    predicted = Volume(comparable(predicted.array, label.array), scan.affine)
-    true = Volume(as_drawn(label.array), scan.affine)
-    record |= task.lesion_scores(predicted, true, scan, measures=inference.measures)
+    label, whole = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
+    record: dict[str, Any] = {"labels": score_labels(task.scored, whole, label), "measures": [], "pictured": False}
+    predicted = Volume(comparable(whole.array, label.array), scan.affine)
+    true, origin, measures = Volume(as_drawn(label.array), scan.affine), origin_of(mask), None
     if inference.measures:
-        ours, theirs = task.measure(predicted, scan), task.measure(true, scan)
+        may_reuse = predictions.is_own and np.array_equal(predicted.array, whole.array)
+        ours = _as_inferred(mask.path.parent, origin, surfaces=inference.report) if may_reuse else None
+        measures = ours or task.measure(predicted, scan), task.measure(true, scan)
+    evidence = Evidence.from_json(origin.fact("evidence"))
+    if any(warning.code == WRONG_BODY_PART for warning in origin.warnings):
+        evidence = replace(evidence, candidates=[])  # no cut would bring them back
+    record |= task.lesion_scores(predicted, true, measures, evidence)
+    if measures:
         undrawn = [name for name, scores in record["labels"].items() if scores["outcome"] == NOT_DRAWN]
-        record["measures"] += task.agreement(ours, theirs, undrawn)
-        record["pictured"] = inference.report and write_surface_errors(
-            folder / SURFACES, ours.surfaces, theirs.surfaces
-        )
-    return record | origin_of(mask).as_json() | {"label_sha256": content_digest(true)}
+        record["measures"] += task.agreement(*measures, undrawn)
+        sides = folder / SURFACES, measures[0].surfaces, measures[1].surfaces
+        if inference.report:
+            record["pictured"] = (
+                write_lesion_errors(*sides, record)
+                if task.counts_lesions
+                else write_structure_errors(*sides, list(task.scored))
+            )
+    return record | origin.as_json() | {"label_sha256": content_digest(true)}
+
+
+def _as_inferred(folder: Path, origin: Origin, *, surfaces: bool) -> Morphometry | None:
+    """The measures that inference has just written, unless a later run has replaced them."""
+    files = origin.stamp.files if origin.stamp else {}
+    meshes = [name for name in files if surfaces and name.endswith(".stl") and not name.endswith("_flow.stl")]
+    needed = [MEASUREMENTS, *meshes, *[REPORT] * surfaces]
+    if CaseFolder(folder, "").digests(needed) != {name: files.get(name) for name in needed}:
+        return None
+    read = {Path(name).stem: trimesh.load_mesh(folder / name) for name in meshes}
+    return Morphometry(read_json(folder / MEASUREMENTS), surfaces=read)
 
 
 def _summarise(results: Results, statuses: Sequence[Status], predictions: Predictions) -> dict[str, float]:
@@ -139,7 +166,13 @@ def _summarise(results: Results, statuses: Sequence[Status], predictions: Predic
     results.record(EVALUATION, statuses, **predictions.record)
     details = {"bundle": task.name, **predictions.details}
     summary = write_evaluation(
-        statuses, details, labels=list(task.scored), lesions=task.counts_lesions, written=results.written()
+        statuses,
+        details,
+        title=task.title,
+        labels=list(task.scored),
+        lesions=task.counts_lesions,
+        reports={name: m.path.with_name(REPORT) for name, m in predictions.masks.items() if m.path.name == RESULT_MASK},
+        written=results.written(),
     )
     dice = {label: scores["dice"] for label, scores in summary["labels"].items() if scores["dice"]["count"]}
     for label, scores in dice.items():
