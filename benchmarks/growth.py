@@ -175,7 +175,9 @@ def _rescanned(rng: np.random.Generator, volume: Volume, outside: float, *, whol
     spacing = np.array([*[rng.uniform(*HEAD_PIXEL_MM)] * 2, rng.uniform(*HEAD_SLICE_MM)])
     affine = from_matvec(np.diag(spacing), apply_affine(pose, bounds.mean(axis=0)) - below)
     mapping, shape = np.linalg.inv(pose @ volume.affine) @ affine, tuple(((below + above) / spacing).astype(int))
-    array = ndimage.affine_transform(volume.array, mapping, output_shape=shape, output=np.float32, order=1, cval=outside)
+    array = ndimage.affine_transform(
+        volume.array, mapping, output_shape=shape, output=np.float32, order=1, cval=outside
+    )
     return Volume(array, affine), pose
 
 
@@ -194,7 +196,9 @@ def lesions() -> None:
     millimetres, _, *in_limits = np.transpose(rows)
     for name, shares in zip(("diameter", "volume"), in_limits, strict=True):
         within = np.sum(np.abs(shares) <= 1)
-        print(f"RESULT lesion {name}: {within} of {len(rows)} within the scatter; the limit is {_limit(shares):.2f} of it")
+        print(
+            f"RESULT lesion {name}: {within} of {len(rows)} within the scatter; the limit is {_limit(shares):.2f} of it"
+        )
     print(f"RESULT lesion diameter: ±{_limit(millimetres):.2f} mm")
 
 

@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from ...errors import UserError
+from ...io.labels.vessel_maps import SAC, VESSEL
 from ...io.volume import Volume
 from ...transforms.resample import Grid, interpolate
 from ...voxels import bounding_box, crop
@@ -16,7 +17,6 @@ from ..scanner import Protocol, acquire
 from .blood import TISSUE_HU
 from .scene import field_of_view, head_spacing
 
-VESSEL, SAC = 1, 2
 MARGIN_MM, WIDEST_MAP_MM = 12, 400
 SHIFTS_MM = np.array(list(product(range(-36, 37, 4), repeat=3)))
 SOFT_HU = (-30, 120)
