@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import Notice
 from .aorta_scans import register_spines
-from .aorta_shape import LEAST_SHARED_MM, Slide, landmark_offsets, slides
+from .aorta_shape import LANDMARK_MM, LEAST_SHARED_MM, Slide, landmark_offsets, slides
 from .change import CHECK_VISITS, Mismatch, Visit
 from .profile import Profile
 
@@ -12,6 +12,7 @@ from .profile import Profile
 LEAST_LIKENESS = 0.6
 # One patient's masks differed by at most 0.9 mm in course and 2.1 mm in width, at a cost of at most 10.5.
 MOST_COURSE_MM, MOST_WIDTH_MM, MOST_COST = 2.0, 4.0, 14
+LEAST_SHARE = 0.5
 RIVAL_APART_MM, RIVAL_COST = 15, 1.0  # another fit this far off and nearly as good leaves the level open
 BY_SHAPE = Notice(
     "matched_by_shape",
@@ -29,11 +30,12 @@ def aorta_pose(
 ) -> tuple[np.ndarray, float | None, list[Notice]]:
     """The pose, the scans' likeness under it, and what limits it."""
     earlier, later = visits
-    found = slides(*trunks, landmark_offsets(earlier.values, later.values))
+    marks = landmark_offsets(earlier.values, later.values)
+    found = slides(*trunks, marks)
     if not found:
         raise Mismatch("no_shared_stretch", f"Matching needs {LEAST_SHARED_MM} mm of aorta in both masks.")
     if earlier.scan is None or later.scan is None:
-        return _by_shape(visits, found)
+        return _by_shape(visits, [slide for slide in found if _is_credible(slide, marks)])
     pose, likeness = register_spines((earlier.scan, later.scan), trunks, found)
     if likeness < LEAST_LIKENESS:
         raise Mismatch(
@@ -44,11 +46,17 @@ def aorta_pose(
     return pose, likeness, []
 
 
+def _is_credible(slide: Slide, marks: list[tuple[float, float]]) -> bool:
+    """Any two healthy ends fit each other, so a short overlap needs a landmark that was seen in both."""
+    seen = [expected for expected, spread in marks if spread < LANDMARK_MM["estimated"]]
+    return slide.share >= LEAST_SHARE or any(abs(slide.offset_mm - expected) < RIVAL_APART_MM for expected in seen)
+
+
 def _by_shape(visits: tuple[Visit, Visit], found: list[Slide]) -> tuple[np.ndarray, None, list[Notice]]:
-    best = found[0]
     if not any(all(visit.values["segments"][part] for visit in visits) for part in ("thoracic", "abdominal")):
         raise Mismatch("no_shared_stretch", "One mask is of the chest and the other of the abdomen.")
-    if best.course_mm > MOST_COURSE_MM or best.width_mm > MOST_WIDTH_MM or best.cost > MOST_COST:
+    best = found[0] if found else None
+    if not best or best.course_mm > MOST_COURSE_MM or best.width_mm > MOST_WIDTH_MM or best.cost > MOST_COST:
         raise Mismatch(
             "not_alike",
             "The aortas do not match in course, width and landmarks. They may be of different patients, or a mask may "

@@ -18,7 +18,7 @@ COURSE_MM, WIDTH_MM = 1.5, 0.8
 LANDMARK_MM = {"given": 2.0, "found": 5.0, "estimated": 25.0}
 ARCH_MM = 10.0
 SHAPE_WEIGHT = 6  # about how many independent stretches an aorta has, against one for each landmark
-HEALTHY_MM, SAC_STRETCH = 20, (0.7, 1.5)  # growth scales the bulge beyond a healthy width, by no more than this
+HEALTHY_MM, SAC_STRETCH = 20, (0.6, 1.8)  # growth scales the bulge beyond a healthy width, by no more than this
 SHORT_OVERLAP_WEIGHT = 4  # a short stretch fits anywhere, so it must fit better
 
 
@@ -30,6 +30,7 @@ class Slide:
     pose: np.ndarray
     course_mm: float
     width_mm: float
+    share: float  # of the shorter aorta that lies beside the other
     cost: float
 
 
@@ -47,8 +48,9 @@ def slides(earlier: Profile, later: Profile, marks: list[tuple[float, float]]) -
         wider = _beyond_growth(earlier.diameter_at(shared), later.diameter_at(shared + offset))
         cost = SHAPE_WEIGHT * (_surprise(apart / COURSE_MM).mean() + _surprise(wider / WIDTH_MM).mean())
         cost += sum(2 * _surprise((offset - expected) / spread) for expected, spread in marks)
-        cost -= SHORT_OVERLAP_WEIGHT * np.log(len(shared) / min(len(ours), len(theirs)))
-        found.append(Slide(float(offset), pose, _rms(apart), _rms(wider), float(cost)))
+        share = len(shared) / min(len(ours), len(theirs))
+        cost -= SHORT_OVERLAP_WEIGHT * np.log(share)
+        found.append(Slide(float(offset), pose, _rms(apart), _rms(wider), share, float(cost)))
     return sorted(found, key=lambda slide: slide.cost)
 
 

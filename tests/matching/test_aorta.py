@@ -80,6 +80,11 @@ def test_featureless_tubes_say_that_their_levels_are_uncertain():
     assert codes(20) == ["matched_by_shape", "levels_uncertain"] and codes(44) == ["matched_by_shape"]
 
 
+def test_a_sac_that_has_doubled_is_not_slid_aside_to_where_only_healthy_ends_meet():
+    change = changes(aorta_values(34, 0, 120, posed()), aorta_values(48, -20, 150, posed()))["abdominal"]
+    assert change.change_mm == pytest.approx(14, abs=0.1)
+
+
 def test_unlike_aortas_are_refused():
     with pytest.raises(Mismatch, match="different patients"):
         changes(aorta_values(44, 0, 150, posed(), renal=110), aorta_values(44, 0, 150, posed(), renal=140, sway_mm=15))
