@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..io.atomic import write_bytes, write_json
+from ..io.points import ANEURYSM, LESION_KINDS
 from ..morphometry.aorta import POINT_KINDS
 from .centrelines import write_centrelines
 from .pages import write_page
@@ -19,7 +20,6 @@ from .stl import write_surfaces
 MEASUREMENTS = "measurements.json"
 REPORT = "report.html"
 THUMBNAIL = ".thumbnail.webp"  # kept for the index, which carries a copy
-ACCEPT, REJECT = "aneurysm", "not_aneurysm"  # the kinds of point in a head
 MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
 MAX_CANDIDATE_PICTURES = 12
@@ -78,12 +78,12 @@ def lesions_page(result: CaseResult) -> Page:
             {
                 **mark,
                 "planes": candidate_pictures(result, mark) if index < MAX_CANDIDATE_PICTURES else {},
-                "line": points_line(result.name, ACCEPT, mark["point_ras_mm"]),
+                "line": points_line(result.name, ANEURYSM, mark["point_ras_mm"]),
             }
             for index, mark in enumerate(candidates)
         ],
         "planes": {} if lesions else overview(result),
-        "viewer": viewer_data(result, targets, (ACCEPT, REJECT), with_arteries=True, with_close_ups=True),
+        "viewer": viewer_data(result, targets, LESION_KINDS, with_arteries=True, with_close_ups=True),
     }
     return Page("lesions.html", context)
 

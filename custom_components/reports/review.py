@@ -9,7 +9,9 @@ from ..morphometry import Morphometry
 from ..morphometry.doubt import Doubt, Sign, joint_weight, weighty
 
 DOUBTFUL = 0.5  # the score from which the pages mark a case
-UNSURE = Sign("model_doubt", 0.2, 0.6, "The model is unsure of its mask (doubt {:.2f}).")
+UNSURE = Sign("model_doubt", 0.05, 0.25, "The model is undecided about {:.0%} of what it marked.")
+# A head with one faint speck is all undecided. There, the confidence of each mark says more.
+UNSURE_OF_MARKS = UNSURE._replace(most=0.2)
 LOW_CONFIDENCE = Sign("low_confidence", 0.1, 0.4, "The model is unsure of lesion {number} (confidence {given:.2f}).")
 CANDIDATE = Sign("candidate", 0.1, 0.6, "Candidate {number} may be an aneurysm (confidence {:.2f}).")
 # The warnings that put a mask in doubt. The others limit a measure, or are true of every case.
@@ -19,6 +21,8 @@ OF_WARNINGS = {
         Doubt("wrong_body_part", 0.95, "The scan is of the wrong part of the body."),
         Doubt("not_an_aorta", 0.95, "What the model marked was no aorta."),
         Doubt("no_contrast", 0.7, "The scan shows no arterial contrast."),
+        Doubt("nothing_at_point", 0.6, "A point that was given changed nothing."),
+        Doubt("cut_short", 0.6, "A lesion that was pointed at may be only partly outlined."),
         Doubt("cleanup_removed", 0.35, "The clean-up removed a piece as large as an aneurysm."),
     )
 }
@@ -49,7 +53,7 @@ def review_of(morphometry: Morphometry, warnings: Sequence[Notice]) -> Review:
 
 
 def _of_model(values: dict[str, Any]) -> Iterator[Doubt]:
-    yield UNSURE.doubt(values.get("model_doubt") or 0)
+    yield (UNSURE_OF_MARKS if "candidates" in values else UNSURE).doubt(values.get("model_doubt") or 0)
     for lesion in values.get("lesions", ()):
         if (confidence := lesion.get("confidence")) is not None and not lesion.get("pointed"):
             yield LOW_CONFIDENCE.doubt(

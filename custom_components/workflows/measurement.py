@@ -85,7 +85,8 @@ class _Case:
             self.dataset.digest(self.mask),
             scan,
             self.dataset.task.measure_settings,
-            origin_of(self.mask).as_json(),
+            (origin := origin_of(self.mask)).as_json(),
+            origin.fact("evidence"),
             [vars(point) for point in self.points],
         ]
 
@@ -99,7 +100,7 @@ class _Case:
         if scan and not origin.fact("model") and (problem := task.mask_problem(mask, scan)):
             raise UserError(f"{self.mask.path} {problem}")
         known = {"model": origin.fact("model"), "warnings": origin.warnings, "points": self.points}
-        result = task.describe(self.mask.name, mask, scan, **known)
+        result = task.describe(self.mask.name, mask, scan, **known, evidence=origin.fact("evidence"))
         write_case(folder, result, task.page(result) if self.report else None)
         return {"finding": result.finding, "warnings": result.warnings, "grid": grid_digest(mask)}
 

@@ -195,7 +195,7 @@ def thoracic_aorta(descends_to):
 def test_the_trunk_starts_at_the_top_of_the_arch(descends_to):
     result = measure(thoracic_aorta(descends_to), low=(-26, -52, -64), high=(26, 62, 158))
     aneurysm = result.values["aneurysm"]
-    assert aneurysm["includes_arch"] and "arch" in result.warnings[0]
+    assert aneurysm["includes_arch"] and "arch" in result.notes[0]
     assert aneurysm["max_diameter_mm"] == pytest.approx(26, abs=DIAMETER_MM)
     assert aneurysm["length_mm"] == pytest.approx(35 * np.pi / 2 + 90 - descends_to, rel=LENGTH)
 

@@ -1,5 +1,6 @@
 """JSON, STL and CSV, read back."""
 
+import codecs
 import csv
 import json
 import subprocess
@@ -15,12 +16,13 @@ from custom_components.io.atomic import write_json
 from custom_components.io.volume import Volume
 from custom_components.reports.stl import write_surfaces
 from custom_components.reports.tables import write_csv
+from custom_components.reports.written import Written
 from tests.reports.writing import write_case, write_cohort
 from tests.toys import TASKS
 
 
 def read_csv(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -40,11 +42,13 @@ def cohort(folder, *results, failed=()):
 
 def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
     write_case(tmp_path, replace(aorta, scan=None, model=None))
-    names = {path.name for path in tmp_path.iterdir()}
+    names = {path.name for path in tmp_path.glob("[!.]*")}
     assert names == {"measurements.json", "report.html", *TASKS[aorta.bundle].geometry_files} - {"lumen_flow.stl"}
     content = json.loads((tmp_path / "measurements.json").read_text())
     head = {"format_version": 2, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
-    assert content == {**head, "warnings": aorta.warnings, "warning_codes": ["test"], **aorta.morphometry.values}
+    said = {"warnings": aorta.warnings, "warning_codes": ["test"], "notes": aorta.morphometry.notes}
+    said |= {"note_codes": ["no_bifurcation"], **aorta.review.as_json()}
+    assert content == {**head, **said, **aorta.morphometry.values}
     assert "No model was run" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -111,7 +115,15 @@ def test_text_that_a_spreadsheet_would_run_is_inert(text, tmp_path):
 def test_numbers_stay_numbers_and_gaps_stay_empty(tmp_path):
     row = {"a": -1.5, "b": np.float32(-2), "c": None, "d": float("nan"), "e": 'é, "x"', "ignored": 1}
     write_csv(tmp_path / "table.csv", [row], list("abcdef"))
-    assert (tmp_path / "table.csv").read_bytes() == 'a,b,c,d,e,f\n-1.5,-2.0,,,"é, ""x""",\n'.encode()
+    assert (tmp_path / "table.csv").read_bytes() == 'a,b,c,d,e,f\n-1.5,-2.0,,,"é, ""x""",\n'.encode("utf-8-sig")
+
+
+@pytest.mark.parametrize(("case", "start"), [("Muller", b"case"), ("Müller", codecs.BOM_UTF8 + b"case")])
+def test_only_a_table_with_accents_is_marked_for_excel_and_the_mark_is_no_edit(case, start, tmp_path):
+    for size in (1, 2):
+        Written(tmp_path).update_table("table.csv", [{"case": case, "size": size}], ["case", "size"], ["case"])
+    assert (tmp_path / "table.csv").read_bytes().startswith(start)
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["table.csv"]
 
 
 def test_writing_tables_loads_neither_matplotlib_nor_torch():

@@ -91,8 +91,9 @@ def _alone(field: Volume, tree: VesselTree, limb: np.ndarray, course: Course, tr
 
 def _outside(points: np.ndarray, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """The least power of each point to the balls. Two balls' powers are equal on the plane where they meet."""
-    lifted = np.c_[centres, np.sqrt(radii.max() ** 2 - radii**2)]
-    return KDTree(lifted).query(np.c_[points, np.zeros(len(points))])[0] ** 2 - radii.max() ** 2
+    squares = radii**2  # the square of the greatest radius may round to less than the greatest of these
+    lifted = np.c_[centres, np.sqrt(squares.max() - squares)]
+    return KDTree(lifted).query(np.c_[points, np.zeros(len(points))])[0] ** 2 - squares.max()
 
 
 def _clear_of_aorta(limb: Trunk, tree: VesselTree, trunk: Trunk, paths: list[np.ndarray]) -> Trunk:

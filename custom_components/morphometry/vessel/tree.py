@@ -45,7 +45,9 @@ class VesselTree:
         self.has_gap = bool((bridges & piece).any())
         self.share = np.count_nonzero(piece & solid) / np.count_nonzero(solid)
         self._piece = Volume(piece, grid.affine)
-        self._field = Volume(np.where(bridges, np.float32(1), grid.array), grid.affine)
+        # The faces of a gap fade out. Left so, they would be walls across the vessel, and pass for a fork.
+        sealed = bridges | (ndimage.maximum_filter1d(bridges, 3, axis=2) & solid)
+        self._field = Volume(np.where(sealed, np.float32(1), grid.array), grid.affine)
         self.points = apply_affine(grid.affine, np.argwhere(piece))
         depths = ndimage.distance_transform_edt(self._field.array > LEVEL)[piece]
         self.floor = self.points[:, 2].min() + RUN_OUT_MM + self.step  # about where the run-out starts
