@@ -127,7 +127,8 @@ def mirrored(case: Subject) -> np.ndarray:
 
 def lost_iliac(case: Subject) -> np.ndarray:
     """One of the two pieces below the crotch, where both are at least 20 mm long."""
-    for top in np.flatnonzero(case.mask.array.any((0, 1)))[::-1]:
+    levels = np.flatnonzero(case.mask.array.any((0, 1)))
+    for top in [z + 1 for z in levels[::-1] if ndimage.label(case.mask.array[..., z])[1] > 1]:
         pieces, _ = ndimage.label(case.mask.array[..., :top] > 0)
         lengths = np.array([box[2].stop - box[2].start for box in ndimage.find_objects(pieces)]) * case.mask.spacing[2]
         if len(limbs := np.flatnonzero(lengths >= 20) + 1) > 1:

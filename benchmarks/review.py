@@ -5,66 +5,91 @@ for spoiled copies. A tie counts against the spoiled mask.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from custom_components.io import Volume, find_masks, read_mask, read_scan, source_of
-from custom_components.reports.review import DOUBTFUL, Review
-from custom_components.voxels import to_ras_order
+from custom_components.io import Volume, read_mask, read_scan, source_of
+from custom_components.reports.review import DOUBTFUL
+from custom_components.voxels import Box, bounding_box, crop, to_ras_order
 
 from .anatomies import AORTA, TASKS
 from .damage import DESIGNED_FOR, OTHERS, Damage, NotPossible, Subject
 
 SEED = 1717  # none of its scans was seen while the score was designed
 MASKS, SPOILED, FIRST = 100, 10, 15
-WANTED = {"designed for": list(DESIGNED_FOR * 10), "others": list(OTHERS * 6)[:50]}
+WORKERS = 2
+SURROUNDINGS_MM = 50
+KINDS = {"designed for": DESIGNED_FOR, "others": OTHERS}
+OF_EACH_TEN = ["designed for"] * 3 + ["others"] * 4  # and three are never spoiled
 
 
 @dataclass(frozen=True)
-class Spoiled:
+class Scored:
     index: int
     kind: str
     score: float
 
 
-def good_cases(data: Path | None) -> Iterator[tuple[Volume, Volume]]:
+def good_case(data: Path | None, index: int) -> tuple[Volume, Volume]:
     if data is None:
-        yield from (TASKS[AORTA].simulate((SEED, index)) for index in range(MASKS))
-        return
-    for label in islice(find_masks(data / "labelsTr"), MASKS):
-        scan = read_scan(source_of(data / "imagesTr" / label.path.name))
-        yield scan, read_mask(label, labels=TASKS[AORTA].labels, like=scan)
+        return TASKS[AORTA].simulate((SEED, index))
+    label = sorted((data / "labelsTr").glob("*.nii.gz"))[index]
+    scan = read_scan(source_of(data / "imagesTr" / label.name))
+    return scan, read_mask(source_of(label), labels=TASKS[AORTA].labels, like=scan)
 
 
-def reviewed(scan: Volume, mask: Volume) -> Review:
-    return TASKS[AORTA].describe("case", mask, scan).review
+def kinds_for(index: int) -> list[Damage]:
+    """The kind whose turn it is, and then the rest, in case this mask has no place for it."""
+    tens, units = divmod(index, 10)
+    if units >= len(OF_EACH_TEN):
+        return []
+    title = OF_EACH_TEN[units]
+    turn = (tens * OF_EACH_TEN.count(title) + OF_EACH_TEN[:units].count(title)) % len(KINDS[title])
+    return [*KINDS[title][turn:], *KINDS[title][:turn]]
 
 
-def spoil(case: Subject, waiting: list[Damage]) -> tuple[str, Volume] | None:
-    """Take the first kind of damage that this case has a place for off the list."""
-    for damage in dict.fromkeys(waiting):
+def surroundings(mask: Volume) -> Box:
+    """As wide to the left as to the right, so that mirroring it is mirroring the scan."""
+    x, y, _ = bounding_box(mask.array, SURROUNDINGS_MM / mask.spacing) or (slice(0, 0),) * 3
+    margin = min(x.start, len(mask.array) - x.stop)
+    return slice(margin, len(mask.array) - margin), y, slice(None)
+
+
+def scores_of(data: Path | None, index: int) -> list[Scored]:
+    """Of the good mask, and of its spoiled copy if it has one."""
+    scan, mask = map(to_ras_order, good_case(data, index))
+    box, masks = surroundings(mask), {"good": mask}
+    case = Subject(crop(scan, box), crop(mask, box), np.random.default_rng((SEED, index)))
+    for damage in kinds_for(index):
         try:
-            spoiled = damage(case).astype(np.uint8)
+            part = damage(case)
         except NotPossible:
             continue
-        waiting.remove(damage)
-        return damage.__name__, Volume(spoiled, case.mask.affine)
-    return None
+        masks[damage.__name__] = Volume(np.zeros_like(mask.array), mask.affine)
+        masks[damage.__name__].array[box] = part
+        break
+    reviews = {kind: TASKS[AORTA].describe("case", one, scan).review for kind, one in masks.items()}
+    for kind, review in reviews.items():
+        print(index, kind, review.score, *(doubt.code for doubt in review.doubts), flush=True)
+    return [Scored(index, kind, review.score) for kind, review in reviews.items()]
 
 
-def among_first(good: Sequence[float], cohort: Sequence[Spoiled]) -> list[Spoiled]:
+def among_first(good: Sequence[float], cohort: Sequence[Scored]) -> list[Scored]:
     scores = np.array(good)
     scores[[one.index for one in cohort]] = [one.score for one in cohort]
     return [one for one in cohort if np.count_nonzero(scores >= one.score) <= FIRST]
 
 
-def report(title: str, good: Sequence[float], spoiled: Sequence[Spoiled]) -> None:
-    found = [among_first(good, spoiled[start : start + SPOILED]) for start in range(0, len(spoiled), SPOILED)]
-    print(f"RESULT {title}: of each {SPOILED}, {[len(hits) for hits in found]} are among the first {FIRST}")
+def report(title: str, good: Sequence[float], spoiled: Sequence[Scored]) -> None:
+    cohorts = [spoiled[start : start + SPOILED] for start in range(0, len(spoiled), SPOILED)]
+    found = [among_first(good, cohort) for cohort in cohorts]
+    counts = ", ".join(f"{len(hits)} of {len(cohort)}" for hits, cohort in zip(found, cohorts, strict=True))
+    print(f"RESULT {title}, among the first {FIRST}: {counts}")
     for kind in dict.fromkeys(one.kind for one in spoiled):
         scores = np.array([one.score for one in spoiled if one.kind == kind])
         hits = sum(one.kind == kind for cohort in found for one in cohort)
@@ -72,22 +97,12 @@ def report(title: str, good: Sequence[float], spoiled: Sequence[Spoiled]) -> Non
 
 
 def main(data: Path | None) -> None:
-    good: list[float] = []
-    waiting = {title: list(kinds) for title, kinds in WANTED.items()}
-    spoiled: dict[str, list[Spoiled]] = {title: [] for title in WANTED}
-    for index, pair in enumerate(good_cases(data)):
-        case = Subject(to_ras_order(pair[0]), to_ras_order(pair[1]), np.random.default_rng((SEED, index)))
-        review = reviewed(case.scan, case.mask)
-        good.append(review.score)
-        print(index, "good", review.score, *(doubt.code for doubt in review.doubts), flush=True)
-        title = next((title for title, kinds in waiting.items() if kinds), None)
-        if title and (made := spoil(case, waiting[title])):
-            review = reviewed(case.scan, made[1])
-            spoiled[title].append(Spoiled(index, made[0], review.score))
-            print(index, made[0], review.score, *(doubt.code for doubt in review.doubts), flush=True)
+    with ProcessPoolExecutor(WORKERS) as pool:
+        scored = [one for case in pool.map(partial(scores_of, data), range(MASKS)) for one in case]
+    good = [one.score for one in scored if one.kind == "good"]
     print(f"RESULT {np.sum(np.array(good) >= DOUBTFUL)} of {len(good)} good masks are doubtful")
-    for title, masks in spoiled.items():
-        report(title, good, masks)
+    for title, kinds in KINDS.items():
+        report(title, good, [one for one in scored if one.kind in [kind.__name__ for kind in kinds]])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """Every control of a report's viewer, in headless Chromium."""
 
 import io
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -168,12 +166,11 @@ def test_a_small_report_is_under_a_megabyte(lesions, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 1_000_000
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
-def test_each_printed_page_names_its_case(page, aorta, tmp_path):
+def test_the_margin_of_each_printed_page_names_its_case(page, aorta, tmp_path):
     name = "Müller &amp; </style> 7"
     write_case(tmp_path, replace(aorta, name=name))
     page.add_init_script(NO_WEBGL)
     page.goto((tmp_path / "report.html").as_uri())
-    text = subprocess.run(["pdftotext", "-", "-"], input=page.pdf(), capture_output=True, check=True).stdout.decode()
-    pages = text.split("\f")[:-1]
-    assert len(pages) > 1 and all(name in one for one in pages)
+    margins = """[...document.styleSheets[0].cssRules].filter((rule) => rule instanceof CSSPageRule)
+        .flatMap((rule) => [...rule.cssRules]).map((margin) => margin.style.content)"""
+    assert f'"{name} · Abdominal aorta"' in page.evaluate(margins)
