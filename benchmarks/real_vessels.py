@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from nibabel.affines import apply_affine
 from scipy.spatial.distance import pdist
 
@@ -21,7 +22,6 @@ from custom_components.io.points import ANEURYSM, Point
 from custom_components.model import StoredModel
 from custom_components.runtime.bundles import BUNDLES
 from custom_components.runtime.pipeline import automatic_steps, final_steps
-from custom_components.runtime.ranks import choose_device
 from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from custom_components.transforms.evidence import lesions_in
 from custom_components.transforms.pieces import overlaps, pieces_of, places
@@ -35,6 +35,7 @@ HALVES = {"choose": 0, "report": 1}
 LEAST_MM, CLICKS = 3, 3
 CUTS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 TASK = TASKS[HEAD]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def rendered(collection: str, half: str) -> Path:
@@ -50,7 +51,7 @@ def rendered(collection: str, half: str) -> Path:
 
 def records(data: Path, model: StoredModel) -> Iterator[dict[str, Any]]:
     """For each scan, its sacs with the marks on them, and its false marks. No mark is dropped, so any cut can be read."""
-    networks, recipe = [network.to(choose_device(None)) for network in model.load()], model.card.recipe
+    networks, recipe = [network.to(DEVICE) for network in model.load()], model.card.recipe
     before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, TASK.region)]
     inferer = ScanInferer(1, recipe.patch_size, recipe.overlap, recipe.strategy)
     for case in find_labelled(data)[0]:

@@ -34,6 +34,19 @@ def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
+def probabilities(network: nn.Module, windows: Tensor) -> Tensor:
+    """In bfloat16 if the network bears that and the processor has instructions for it, which is half as fast again."""
+    device = device_of(network)
+    halves = device.type == "cpu" and getattr(network, "infers_in_bfloat16", False) and _cpu_has_bfloat16()
+    with torch.autocast("cpu", torch.bfloat16, enabled=halves):
+        logits = network(windows.to(device))
+    return logits.float().contiguous().softmax(1)
+
+
+def _cpu_has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def slide(
     image: Tensor, run: Callable[[Tensor], Tensor], size: Sequence[int], overlap: float, device: torch.device
 ) -> Tensor:
@@ -69,10 +82,8 @@ def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: b
     def run(places: list[tuple[int, ...]]) -> None:
         count = max(1, VOXELS_AT_ONCE // math.prod(size))
         for batch in (places[first : first + count] for first in range(0, len(places), count)):
-            logits = network(
-                torch.stack([image[0, 0][windows[place]] for place in batch])[:, None].to(device_of(network))
-            )
-            for place, found in zip(batch, logits.contiguous().softmax(1)[:, 1:].to(image.device), strict=True):
+            shown = torch.stack([image[0, 0][windows[place]] for place in batch])[:, None]
+            for place, found in zip(batch, probabilities(network, shown)[:, 1:].to(image.device), strict=True):
                 x, y, z = (weights[axis][n] for axis, n in enumerate(place))
                 result[(slice(None), *windows[place])] += found * (x[:, None, None] * y[:, None] * z)
                 suspect[windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY

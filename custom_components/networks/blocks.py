@@ -4,8 +4,16 @@ They normalise by batch statistics, which are constants at inference: a voxel's 
 size or content of the window around it.
 """
 
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+
+def _has_onednn_for(x: Tensor) -> bool:
+    exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
+    return x.is_cpu and not exporting and torch.backends.mkldnn.is_available()
 
 
 class Conv3d(nn.Conv3d):
@@ -18,10 +26,9 @@ class Conv3d(nn.Conv3d):
 
     @torch.jit.unused
     def _suits_onednn(self, x: Tensor) -> bool:
-        exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
         # oneDNN's bfloat16 gradients can be garbage on a map two voxels wide, so such maps stay in float32.
         in_float32 = min(x.shape[2:]) <= 2 if torch.is_autocast_enabled("cpu") else x.dtype == torch.float32
-        return x.is_cpu and in_float32 and not exporting and torch.backends.mkldnn.is_available()
+        return in_float32 and _has_onednn_for(x)
 
     @torch.jit.unused
     def _on_onednn(self, x: Tensor) -> Tensor:
@@ -40,6 +47,29 @@ class ConvBlock(nn.Sequential):
             nn.BatchNorm3d(out_channels),
             nn.ReLU(inplace=True),
         )
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and self._can_fold(input):
+            return self._folded(input)
+        for layer in self:
+            input = layer(input)
+        return input
+
+    @torch.jit.unused
+    def _can_fold(self, x: Tensor) -> bool:
+        is_fixed = isinstance(self[1], nn.BatchNorm3d) and not self[1].training and not torch.is_grad_enabled()
+        return is_fixed and x.dtype != torch.float64 and _has_onednn_for(x)
+
+    @torch.jit.unused
+    def _folded(self, x: Tensor) -> Tensor:
+        """A fixed norm is a scale and a shift, which the convolution can apply without another pass over the map."""
+        conv, norm = cast(tuple[nn.Conv3d, Any], (self[0], self[1]))
+        statistics = norm.running_mean, norm.running_var, norm.eps
+        weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics, norm.weight, norm.bias)
+        in_bfloat16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        tensors = [tensor.to(torch.bfloat16 if in_bfloat16 else torch.float32) for tensor in (x, weight, bias)]
+        with torch.autocast("cpu", enabled=False):
+            return torch.ops.aten.mkldnn_convolution(*tensors, conv.padding, conv.stride, conv.dilation, 1).relu_()
 
 
 class ResidualBlock(nn.Module):

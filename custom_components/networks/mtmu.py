@@ -59,6 +59,7 @@ class MTMU(nn.Module):
     ) -> None:
         super().__init__()
         self.bounded, self.takes_points, self.in_channels = bounded, use_points, in_channels
+        self.infers_in_bfloat16 = bounded  # an unbounded MF block leaves too few digits for its residual
         base = 8 * math.ceil(1.5 * width / 8)  # multiples of 8 fill the processor's vectors
         channels = [max(8, width // 2), base, 2 * base, 4 * base, 8 * base]
         self.encoder = nn.ModuleList([ConvBlock(in_channels + use_points, channels[0])])
