@@ -4,7 +4,7 @@ from monai.networks.nets import AttentionUnet
 
 from custom_components.model.store import network_of
 from custom_components.networks import MTMU, CACUNet, ContextModule, MFBlock
-from custom_components.networks.blocks import Conv3d
+from custom_components.networks.blocks import Conv3d, ConvBlock
 from custom_components.networks.context import StripBranch
 from custom_components.networks.cost import count_multiply_adds, count_parameters
 from tests.toys import AORTA, HEAD, recipe_of
@@ -29,6 +29,28 @@ def test_mf_block_is_the_mean_of_four_views_each_flipped_back():
 def test_mf_block_commutes_with_both_flips(axes):
     block, x = MFBlock(6), torch.randn(1, 6, 3, 4, 5)
     torch.testing.assert_close(block(x.flip(axes)), block(x).flip(axes))
+
+
+def test_bounded_mf_block_stays_in_range_however_its_weights_grow():
+    x = torch.randn(1, 6, 3, 4, 5)
+    blocks = [MFBlock(6, bounded=bounded).requires_grad_(False) for bounded in (False, True)]
+    for block in blocks:
+        block.mamba.in_proj.weight *= 300
+    unbounded, bounded = ((block(x) - x).abs().max() for block in blocks)
+    assert unbounded > torch.finfo(torch.float16).max and 0 < bounded < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"stride": 2}, {"dilation": 3}], ids=str)
+@pytest.mark.parametrize("size", [(9, 8, 7), (2, 1, 5)], ids=str)
+def test_folded_norm_gives_what_the_layers_give(options, size):
+    block, x = ConvBlock(3, 8, **options).eval(), torch.randn(2, 3, *size)
+    for values in (*block[1].parameters(), block[1].running_mean, block[1].running_var):
+        values.data.uniform_(0.2, 2)
+    expected = block(x)
+    with torch.no_grad():
+        torch.testing.assert_close(block(x), expected)
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.testing.assert_close(block(x).float(), expected, atol=0.05, rtol=0.02)
 
 
 def test_mtmu_is_within_its_budget():

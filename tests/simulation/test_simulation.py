@@ -10,6 +10,8 @@ from custom_components.io import Volume, find_labelled, read_scan, source_of
 from custom_components.simulation.aorta import draw_aorta, paint_aorta
 from custom_components.simulation.body import draw_spine
 from custom_components.simulation.canvas import Canvas
+from custom_components.simulation.head.arteries import draw_arteries
+from custom_components.simulation.head.blood import paint_arteries
 from custom_components.simulation.head.sacs import draw_sacs
 from custom_components.simulation.manifest import is_simulated
 from custom_components.workflows.simulate import simulate
@@ -52,11 +54,35 @@ def test_tube_has_the_volume_of_a_capsule():
     assert canvas.cover(tube).sum() * 0.7 * 0.8 * 1.1 == pytest.approx(np.pi * 25 * (20 + 20 / 3), rel=0.02)
 
 
-def test_heads_have_none_to_several_aneurysms_of_2_to_25_mm():
+def test_heads_have_none_to_several_aneurysms_of_3_to_25_mm():
     heads = [draw_sacs(np.random.default_rng(seed)) for seed in range(300)]
-    sizes = [2 * sac.reach_mm / 1.2 for sacs in heads for sac in sacs]
+    line = np.linspace([-20, 0, 0], [20, 0, 0], 401)
+    sizes = [np.ptp(line[sac.distance(line) < 0, 0]) for sacs in heads for sac in sacs]
     assert {len(sacs) for sacs in heads} == {0, 1, 2, 3, 4}
-    assert 2 <= round(min(sizes), 6) < 2.5 and 20 < round(max(sizes), 6) <= 25
+    assert 1.5 < min(sizes) < 3 and 5 < np.median(sizes) < 8 and 18 < max(sizes) < 32
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_sac_is_solid_blood_on_an_artery(seed):
+    rng = np.random.default_rng(seed)
+    canvas = Canvas([-30, -25, -25], [30, 30, 25], [0.5] * 3, rng)
+    canvas.hu[:] = 35
+    label = paint_arteries(canvas, draw_arteries(rng), draw_sacs(rng, 3), 400) > 0
+    sacs, count = ndimage.label(label)
+    blood, _ = ndimage.label(canvas.hu > 130, np.ones((3, 3, 3)))
+    assert 1 <= count <= 3 and np.array_equal(ndimage.binary_fill_holes(label), label)
+    for number in range(1, count + 1):
+        tree = blood == np.bincount(blood[sacs == number]).argmax()
+        assert tree[sacs == number].mean() > 0.95 and np.sum(tree & ~label) > 2000
+
+
+def test_iliac_sacs_widen_the_wall_and_hold_thrombus():
+    spine = draw_spine(np.random.default_rng(0))
+    pairs = [[draw_aorta(np.random.default_rng(seed), spine, share) for share in (0, 1)] for seed in range(8)]
+    assert all(1.5 < (sick.outer[2] - well.outer[2])[:, 3].max() <= 16 for well, sick in pairs)
+    gaps = [sick.outer[2] - sick.lumen[2] for _, sick in pairs]
+    assert all((np.linalg.norm(gap[:, :3], axis=1) <= gap[:, 3] + 1e-9).all() for gap in gaps)
+    assert sum(gap.any() for gap in gaps) >= 4
 
 
 def test_aorta_is_one_piece_with_bright_lumen_and_dark_thrombus():
