@@ -8,12 +8,13 @@ from torch import nn
 from ..errors import Notice, UserError
 from ..inferers.pointed import PointedInferer, takes_points
 from ..io import Volume
-from ..io.points import LESION_KINDS, NOT_ANEURYSM, Point
+from ..io.points import ANEURYSM, LESION_KINDS, Point
 from ..tasks.base import WRONG_BODY_PART
 from ..transforms import corrections
 from ..transforms.corrections import CUT_SHORT, NOTHING_AT_POINT
+from ..transforms.evidence import is_in
 from ..transforms.marks import IN_MASK, Mark, outline_of
-from ..transforms.pieces import index_of, overlaps, piece_at, pieces_of
+from ..transforms.pieces import index_of, piece_at, pieces_of
 from ..transforms.steps import Data, as_pred, mask_of
 
 
@@ -24,41 +25,57 @@ def follow_points(data: Data, networks: Sequence[nn.Module], patch_size: Sequenc
     if not points or any(warning.code == WRONG_BODY_PART for warning in warnings):
         return data
     mask, marks = mask_of(data), data.get("marks", [])
-    lesions, removed, added, settled = pieces_of(mask), [], [], []
+    lesions, removed, added, dismissed = pieces_of(mask), [], [], []
     for point in points:
         corrections.require_inside(point, mask)
-        lesion, mark = piece_at(lesions, point.ras_mm), _mark_at(data, point)
-        if point.kind == NOT_ANEURYSM:
-            if lesion:
-                removed.append(lesion)
-                warnings.append(corrections.dropped(point, lesion))
-            elif not mark:
-                warnings.append(corrections.nothing_to_drop(point))
-        else:
-            if not (lesion or mark):  # what the model has marked by itself is not invented
-                corrections.require_vessel(point, data["scan"])
-            outline, notices = _outline(data, point, networks, patch_size)
-            if outline is None and mark and not lesion:
-                outline = outline_of(mark, data["probability"])
-            if piece := corrections.on_scan_grid(outline, point, mask) if outline else lesion:
+        lesion, candidate = _marked_at(data, point, mask, lesions)
+        if point.kind == ANEURYSM:
+            piece, notices = _lesion_at(data, point, lesion, candidate, networks, patch_size)
+            warnings += notices
+            if piece:
                 added.append(piece)
-                removed += [one for one in lesions if one is lesion or corrections.is_replaced(one, piece)]
-            warnings += notices if piece else [_nothing_found(point, takes_points(networks[0]))]
-        settled.append(mark)
+                removed += [one for one in lesions if corrections.is_replaced(one, piece, point)]
+        elif lesion:
+            removed.append(lesion)
+            warnings.append(corrections.dropped(point, lesion))
+        elif candidate:
+            dismissed.append(candidate)
+        else:
+            warnings.append(corrections.nothing_to_drop(point))
     corrections.refuse_contradiction(points, added)
-    marks = [mark for mark in marks if mark not in settled and not any(overlaps(mark.core, one) for one in removed)]
+    marks = [mark for mark in marks if mark not in dismissed and not any(is_in(mark, one) for one in removed)]
     changed = {"pred": as_pred(corrections.redrawn(mask, removed, added)), "marks": marks, "warnings": warnings}
     return data | changed | {"pointed": added, "followed": points}
 
 
-def _mark_at(data: Data, point: Point) -> Mark | None:
-    """A point anywhere in the outline that a candidate was listed with will do."""
-    marks = data.get("marks", [])
-    if not (core := piece_at([mark.core for mark in marks], point.ras_mm)):
-        outlines = [outline_of(mark, data["probability"]) for mark in marks]
-        pieces = [Volume(outline.array > IN_MASK, outline.affine) for outline in outlines]
-        return marks[pieces.index(piece)] if (piece := piece_at(pieces, point.ras_mm)) else None
-    return next(mark for mark in marks if mark.core is core)
+def _marked_at(data: Data, point: Point, mask: Volume, lesions: list[Volume]) -> tuple[Volume | None, Mark | None]:
+    """The lesion at the point or the candidate there, whichever is nearer."""
+    candidates = {}
+    for mark in data.get("marks", []):
+        if not is_in(mark, mask):
+            outline = outline_of(mark, data["probability"])
+            candidates[Volume(outline.array > IN_MASK, outline.affine)] = mark
+    piece = piece_at([*lesions, *candidates], point.ras_mm)
+    return (None, candidates[piece]) if piece in candidates else (piece, None)
+
+
+def _lesion_at(
+    data: Data,
+    point: Point,
+    lesion: Volume | None,
+    candidate: Mark | None,
+    networks: Sequence[nn.Module],
+    patch_size: Sequence[int],
+) -> tuple[Volume | None, list[Notice]]:
+    """What the model outlines when shown the point, or else what it had marked there by itself."""
+    if not (lesion or candidate):  # accepting the model's own mark invents nothing
+        corrections.require_vessel(point, data["scan"])
+    outline, notices = _outline(data, point, networks, patch_size)
+    if outline is None and candidate:
+        outline = outline_of(candidate, data["probability"])
+    if outline:
+        return corrections.on_scan_grid(outline, point, data["scan"]), notices
+    return lesion, [] if lesion else [_nothing_found(point, takes_points(networks[0]))]
 
 
 def _outline(

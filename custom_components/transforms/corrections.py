@@ -59,8 +59,10 @@ def on_scan_grid(outline: Volume, point: Point, scan: Volume) -> Volume:
     return max(pieces_of(classes), key=lambda piece: piece.array.sum(), default=_voxel(point, scan))
 
 
-def is_replaced(lesion: Volume, outline: Volume) -> bool:
-    return bool(values_at(outline, places(lesion)).mean() >= SAME_LESION_SHARE)
+def is_replaced(lesion: Volume, outline: Volume, point: Point) -> bool:
+    """Whether an automatic lesion is the one that was outlined from this point, and not its neighbour."""
+    share = values_at(outline, places(lesion)).mean()
+    return bool(share >= SAME_LESION_SHARE or (share > 0 and piece_at([lesion], point.ras_mm)))
 
 
 def redrawn(mask: Volume, removed: Sequence[Volume], added: Sequence[Volume] = ()) -> Volume:

@@ -95,6 +95,6 @@ def model_doubt(probabilities: np.ndarray) -> float:
     undecided = decided = 0
     for piece in pieces_of(marked):
         sure = (probabilities[(slice(None), *box_of(piece, marked))] >= SURE).any(0) & piece.array
-        decided += np.count_nonzero(sure)
-        undecided += np.count_nonzero(piece.array & ~ndimage.maximum_filter(sure, 3))
+        decided += int(sure.sum())
+        undecided += int((piece.array & ~ndimage.maximum_filter(sure, 3)).sum())
     return undecided / max(1, undecided + decided)

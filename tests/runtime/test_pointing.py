@@ -10,6 +10,7 @@ from torch import nn
 
 from custom_components.errors import UserError
 from custom_components.inferers import ScanInferer
+from custom_components.inferers.pointed import PointedInferer
 from custom_components.io import Volume
 from custom_components.io.points import Point
 from custom_components.runtime.pipeline import run_steps
@@ -113,6 +114,15 @@ def test_point_outlines_a_lesion_that_the_model_missed_even_if_it_is_wider_than_
     assert np.array_equal(mask, sac(SURE) | sac(centre))
     assert summary(result) == [(SACS[centre][2], True), (0.95, False)] and len(result["candidates"]) == 2
     assert "cut_short" not in result["warning_codes"]
+
+
+@pytest.mark.parametrize(("centre", "is_replaced"), [((10, 10, 11), True), ((10, 10, 16), False)])
+def test_outline_replaces_the_lesion_at_its_point_but_not_a_neighbour(infer, monkeypatch, centre, is_replaced):
+    outline = Volume(ball(centre, 1.5).astype(np.float32), AFFINE)
+    monkeypatch.setattr(PointedInferer, "__call__", lambda *_: (outline, True))
+    mask, result, _ = infer(("aneurysm", tuple(np.subtract(centre, (0, 0, 1.6)))))
+    assert np.array_equal(mask, ball(centre, 1.5) | (sac(SURE) & (not is_replaced)))
+    assert [lesion["pointed"] for lesion in result["lesions"]] == [False] * (not is_replaced) + [True]
 
 
 def test_network_of_one_size_says_that_a_wider_lesion_is_cut_short(infer, monkeypatch):
