@@ -47,13 +47,13 @@ def index(page, folder):  # noqa: F811
 
 
 def listed(index):
-    return index.locator("#cases tbody tr:visible bdi").all_inner_texts()
+    return index.locator("#cohort tbody tr:visible bdi").all_inner_texts()
 
 
 def test_it_opens_with_the_doubtful_first_and_counts_no_empty_mask_as_measured(index):
     assert listed(index) == BY_URGENCY
     assert index.inner_text(".finding").startswith("4 measured, 1 with nothing to measure, 1 failed. 3 doubtful.")
-    assert "bifurcation" not in index.inner_text("#cases")
+    assert "bifurcation" not in index.inner_text("#cohort")
     widths = "Promise.all([...document.images].map((image) => image.decode().then(() => image.naturalWidth)))"
     assert index.evaluate(widths) == [240] * len(SCORES)
 

@@ -1,6 +1,6 @@
 // Sorts and filters the list of cases, and forwards a report's "Next case" to the report that follows it here.
 (() => {
-  const table = document.getElementById("cases");
+  const table = document.getElementById("cohort");
   const [search, show, count] = ["search", "show", "count"].map((id) => document.getElementById(id));
   const headings = [...table.tHead.rows[0].cells];
   const byUrgency = [...table.tBodies[0].rows];
