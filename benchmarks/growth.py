@@ -75,12 +75,18 @@ def simulated(model: Path, out: Path) -> None:
         simulate_study(study, patients=PAIRS, seed=SEED)
     _infer(study / SCANS, model, out / "simulated")
     truth = {row["patient"]: float(row["change_mm"]) for row in _rows(study / TRUTH)}
-    for way, scans in (("scans", study / SCANS), ("shapes", None)):
-        with suppress(UserError):
-            growth(out / "simulated", study / VISITS, out / f"by_{way}", image_dir=scans)
-        rows = _rows(out / f"by_{way}" / "growth.csv")
-        found = {row["patient"]: row["change_mm"] or "nan" for row in rows if row["target"] == "infrarenal"}
-        errors = np.array([float(found.get(patient, "nan")) - true for patient, true in truth.items()])
+    with suppress(UserError):
+        growth(out / "simulated", study / VISITS, out / "growth", image_dir=study / SCANS)
+    rows = _rows(out / "growth" / "growth.csv")
+    by_scans = {row["patient"]: float(row["change_mm"] or "nan") for row in rows if row["target"] == "infrarenal"}
+    by_shapes = {}
+    for row in (row for row in rows if row["target"] in ("infrarenal", "")):
+        cases = (out / "simulated" / row[key] / "measurements.json" for key in ("from_case", "to_case"))
+        with suppress(Mismatch):
+            changes = compare_aortas(*(Visit(read_json(case)) for case in cases)).changes
+            by_shapes[row["patient"]] = next(one.change_mm for one in changes if one.target == "infrarenal")
+    for way, found in (("scans", by_scans), ("shapes", by_shapes)):
+        errors = np.array([found.get(patient) for patient in truth], float) - list(truth.values())
         print(
             f"RESULT simulated, matched by {way}: {np.sum(np.abs(errors) <= SIMULATED_WITHIN_MM)} of {len(errors)} "
             f"within {SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; bias {np.nanmean(errors):+.2f} mm, "
@@ -131,7 +137,7 @@ def scatter(patients: dict[str, list[Visit]]) -> None:
             print(f"{earlier.case} {later.case} {change.target}: {change.change_mm:+.2f} mm, {share:+.1%}")
             row = patient, change.change_mm, share, change.within_scatter, change.volume_within_scatter
             contrast = "one plain scan" if earlier.is_plain or later.is_plain else "both with contrast"
-            for name in ("every segment", "iliac" if "iliac" in change.target else change.target):
+            for name in ("iliac",) if "iliac" in change.target else ("aorta", change.target):
                 groups.setdefault(f"{contrast}, {name}", []).append(row)
     print(f"RESULT {len(likenesses)} pairs of one patient: likeness {min(likenesses):.2f} to {max(likenesses):.2f}")
     print(f"RESULT   by shape alone, their levels are {np.median(apart):.1f} mm off; at most {max(apart):.1f} mm")

@@ -1,5 +1,6 @@
 """The table that says whose scan each case is, and when it was made."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .layouts.tree import existing
 from .source import case_name
 from .tables import plain_title, read_table
 
+UNSEEN = re.compile("[\x00\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 NO_VALUE = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown")
 
 
@@ -59,7 +61,7 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
 
 def _text(cell: str) -> str:
     """Without the apostrophe that keeps a cell text in a spreadsheet, or the marks that pasting leaves."""
-    shown = "".join(letter for letter in cell if unicodedata.category(letter) != "Cf")
+    shown = UNSEEN.sub("", cell).replace("\N{NO-BREAK SPACE}", " ")
     return unicodedata.normalize("NFC", shown).strip().removeprefix("'")
 
 

@@ -29,7 +29,7 @@ class AortaComparison(Comparison):
     levels: dict[str, Levels]
     borders: dict[str, float]
     widest: dict[str, float]
-    scatter: Scatter
+    scatter_mm: float
 
 
 def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
@@ -43,10 +43,10 @@ def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
         if before and after and (iliac := Levels.between(before, after, pose)):
             levels[name] = iliac
     borders = {name: at for name in SIDES if (at := _border(name, earlier, later, trunk)) is not None}
-    spans, scatter = _spans(borders), aorta_scatter(earlier, later)
-    changes, widest = [], {}
+    spans, changes, widest = _spans(borders), [], {}
     for name in SEGMENTS:
         vessel = levels.get(name if name in ILIACS else TRUNK)
+        scatter = aorta_scatter(earlier, later, is_iliac=name in ILIACS)
         forked = [name not in ILIACS and visit.values["aneurysm"]["bifurcation_found"] for visit in (earlier, later)]
         if vessel and name in spans and (found := _compare(name, vessel, spans[name], all(forked), scatter)):
             change, widest[name] = found
@@ -55,7 +55,8 @@ def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
         changes.append(change)
     if not widest:
         raise Mismatch("no_shared_stretch", "The two masks share too little of the aorta to compare.")
-    return AortaComparison(earlier, later, pose, likeness, changes, warnings, levels, borders, widest, scatter)
+    scatter_mm = aorta_scatter(earlier, later).diameter_mm
+    return AortaComparison(earlier, later, pose, likeness, changes, warnings, levels, borders, widest, scatter_mm)
 
 
 def _trunk(visit: Visit) -> Profile:

@@ -13,15 +13,17 @@ class Scatter(NamedTuple):
 
 
 # From `python -m benchmarks.growth`, on the starter's masks of repeated real scans.
-WITH_CONTRAST = Scatter(1.5, 0.06)
-WITHOUT_CONTRAST = Scatter(2.0, 0.08)
+AORTA, PLAIN_AORTA = Scatter(1.2, 0.07), Scatter(2.0, 0.09)
+ILIAC, PLAIN_ILIAC = Scatter(1.2, 0.12), Scatter(3.3, 0.41)
 # From real lesions drawn again on other grids, so this is the grid's share alone. Both count in voxels.
 LESION_DIAMETER_VOXELS = 1.0
 LESION_WALL_VOXELS = 0.1
 
 
-def aorta_scatter(earlier: Visit, later: Visit) -> Scatter:
-    return WITHOUT_CONTRAST if earlier.is_plain or later.is_plain else WITH_CONTRAST
+def aorta_scatter(earlier: Visit, later: Visit, *, is_iliac: bool = False) -> Scatter:
+    if earlier.is_plain or later.is_plain:
+        return PLAIN_ILIAC if is_iliac else PLAIN_AORTA
+    return ILIAC if is_iliac else AORTA
 
 
 def lesion_scatter(voxel_mm: float, volume_mm3: float) -> tuple[float, float]:

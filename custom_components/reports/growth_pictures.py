@@ -42,7 +42,7 @@ def aorta_growth_pictures(comparison: AortaComparison) -> dict[str, Any]:
     surface = None
     if walls[0] and walls[1]:
         growth = aortic_wall_growth(comparison, walls[0], walls[1].triangles_center)
-        surface = data_uri(draw_wall(walls[1], growth, comparison.scatter.diameter_mm, AORTA_SCALE_MM))
+        surface = data_uri(draw_wall(walls[1], growth, comparison.scatter_mm, AORTA_SCALE_MM))
     return {"profile": data_uri(draw_profiles(comparison)), "cards": cards, "surface": surface}
 
 
@@ -53,7 +53,7 @@ def _aorta_card(comparison: AortaComparison, change: Change, walls: list[Trimesh
     plane = Plane.facing(levels.later.direction_at(level), centre, max(AORTA_VIEW_MM, VIEW_OVER_DIAMETER * max(sizes)))
     earlier_centre = carried_back(levels, comparison.pose, centre[None], np.array([level]))[0]
     sections = _sections(comparison, plane, earlier_centre, walls)
-    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": None}
+    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": None, "has_outline": bool(walls[0])}
 
 
 def lesion_growth_pictures(comparison: LesionComparison) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _lesion_card(comparison: LesionComparison, change: Change) -> dict[str, Any]
         surface = data_uri(draw_wall(walls[1], growth, change.scatter_mm, LESION_SCALE_MM))
     sections = _sections(comparison, plane, apply_affine(back, centre), walls)
     sizes = change.before.diameter_mm, change.after.diameter_mm
-    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": surface}
+    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": surface, "has_outline": bool(walls[0])}
 
 
 def _surface_of(lesion: dict[str, Any], visit: Visit) -> Trimesh | None:

@@ -11,7 +11,7 @@ EARLIER_COLOUR, LATER_COLOUR, BAND_COLOUR = "#1673ad", "#d1491f", "#e3e8ed"
 
 
 def draw_profiles(comparison: AortaComparison) -> Figure:
-    levels, scatter_mm = comparison.levels[TRUNK], comparison.scatter.diameter_mm
+    levels, scatter_mm = comparison.levels[TRUNK], comparison.scatter_mm
     earlier, later = levels.earlier, levels.later
     figure = Figure(figsize=(8, 3.9), dpi=130, layout="constrained")
     sizes, changes = figure.subplots(2, sharex=True, height_ratios=(2, 1))

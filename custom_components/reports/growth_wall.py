@@ -20,9 +20,9 @@ INWARDS, UNCHANGED, OUTWARDS, UNKNOWN = ("#0b3d91", "#b5d9f2"), "#f7f7f2", ("#ff
 
 
 def draw_wall(wall: Trimesh, growth_mm: np.ndarray, scatter_mm: float, scale_mm: float) -> Figure:
-    """``growth_mm`` has a value or NaN for each face. What lies within the scatter stays white."""
+    """``growth_mm`` has a value or NaN for each face. The scatter is a diameter's, of which each wall has half."""
     scale_mm = max(scale_mm, 2 * scatter_mm)
-    low, high = 0.5 + np.array([-0.5, 0.5]) * scatter_mm / scale_mm
+    low, high = 0.5 + np.array([-1, 1]) * (scatter_mm / 2) / (2 * scale_mm)
     stops = zip((0, low, low, high, high, 1), (*INWARDS, UNCHANGED, UNCHANGED, *OUTWARDS), strict=True)
     palette = LinearSegmentedColormap.from_list("growth", list(stops)).with_extremes(bad=UNKNOWN)
     scale = ScalarMappable(Normalize(-scale_mm, scale_mm), palette)

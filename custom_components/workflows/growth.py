@@ -123,9 +123,9 @@ class _Study:
             return visit.day
         if self.scans is None:
             raise Mismatch("no_date", f"{visit.case} has no date. Fill it in, or give DICOM scans with --image_dir.")
-        if day := study_date(self._scan(visit.case)):
+        if visit.case in self.scans and (day := study_date(self.scans[visit.case])):
             return day
-        raise Mismatch("no_date", f"{visit.case} has no date, in the table of visits or in its scan. Fill it in.")
+        raise Mismatch("no_date", f"{visit.case} has no date, in the table of visits or in a DICOM scan. Fill it in.")
 
     def _scan(self, case: str) -> Source:
         assert self.scans is not None

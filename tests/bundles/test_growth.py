@@ -20,7 +20,7 @@ YEARS = 730 / 365.25
 VISITS = {
     "first": (1, 40, 0, 120, posed(), (2, 2, 2)),
     "second": (1, 45, -20, 150, posed((5, -4, 8), (20, 30, -200)), (-1.8, -1.8, 2.5)),
-    "third": (1, 46, 10, 130, posed((-3, 0, 0), (0, 0, 77)), (2, 2, 2)),
+    "third": (1, 45.3, 10, 130, posed((-3, 0, 0), (0, 0, 77)), (2, 2, 2)),
     "stranger": (2, 40, 0, 120, posed(), (2, 2, 2)),
 }
 
@@ -71,7 +71,9 @@ def test_the_command_gives_each_successive_pair_and_no_date(study, tmp_path):
 def test_a_pair_that_does_not_match_costs_only_itself(study, tmp_path):
     listed = visits(tmp_path, f"{PAIR}\nthird,q,2017-01-01\nstranger,q,2018-01-01")
     flags = ["--visits", listed, "--output_dir", tmp_path / "d", "--image_dir", study / "scans"]
-    assert re.search("q .third to stranger.* different patients", refusal(cli("growth", study / "out", *flags), tmp_path))
+    assert re.search(
+        "q .third to stranger.* different patients", refusal(cli("growth", study / "out", *flags), tmp_path)
+    )
     failed = table(tmp_path / "d/growth.csv")[-1]
     assert (failed["status"], failed["to_mm"]) == ("failed", "") and len(abdominal(tmp_path / "d")) == 1
 

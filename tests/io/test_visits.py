@@ -29,7 +29,7 @@ def read(tmp_path, text, order=None):
         "case,patient,date\nsite/a,Zoë,2020-03-04\n007,Zoë,2021-11-25\n",
         "\ufeffOur study;;\r\n\r\nDate;Patient;Case;Note\r\n04.03.2020;Zoë;site/a;x\r\n;;\r\n25.11.2021; Zoë ;7;\r\n",
         "case\tpatient\tdate\nsite\\a.nii.gz\tZoë\t3/4/2020 0:00\n'007\tZoe\u0308\t11/25/2021 1:30 PM\n",
-        "case,patient,date\nSITE/A,Zoë,43894\n007,Zoë,44525\n007,Zoë,44525\n",
+        "case,patient,date\nSITE/A,\u200bZoë\xa0,43894\n007,Zoë,44525\n007,Zoë,44525\n",
         'case,patient,date\nsite/a,Zoë,04-Mar-20\n007,Zoë,"Thursday, November 25th, 2021"\n',
         "case,patient,date\nsite/a,Zoë,20200304\n007,Zoë,2021-11-25T23:10:00+02:00\n",
     ],

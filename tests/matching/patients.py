@@ -60,7 +60,9 @@ def scanned(pose, spacing, low, high):
 def as_volumes(volume, hu, label):
     noise = np.random.default_rng(len(hu)).normal(0, 10, len(hu))
     shape = volume.array.shape
-    return Volume(np.int16(hu + noise).reshape(shape), volume.affine), Volume(np.uint8(label).reshape(shape), volume.affine)
+    return Volume(np.int16(hu + noise).reshape(shape), volume.affine), Volume(
+        np.uint8(label).reshape(shape), volume.affine
+    )
 
 
 def abdomen(person, widest_mm, low, high, pose, spacing):
@@ -73,6 +75,8 @@ def abdomen(person, widest_mm, low, high, pose, spacing):
 def head(person, balls, pose, spacing, low=-24):
     """``balls`` gives each lesion's centre and diameter. A long artery shows that the scan has contrast."""
     volume, points = scanned(pose, spacing, (-24, -24, low), (24, 24, 24))
-    inside = union(lambda p: np.zeros(len(p), bool), *(ellipsoid(centre, mm / 2) for centre, mm in balls.items()))(points)
+    inside = union(lambda p: np.zeros(len(p), bool), *(ellipsoid(centre, mm / 2) for centre, mm in balls.items()))(
+        points
+    )
     bone = (np.abs(points[:, 1]) > 12) * 400 * texture(person, points, 4).clip(0)
     return as_volumes(volume, np.where(inside | rod((-40, 0, 3), (40, 0, 3), 1.5)(points), 350, 35 + bone), inside)

@@ -39,7 +39,7 @@ def test_the_pose_of_a_winding_aorta_is_found_from_its_mask(pose, low, high):
     assert np.linalg.norm(apply_affine(found, points) - apply_affine(pose, points), axis=1).max() < 2
 
 
-@pytest.mark.parametrize(("growth", "within"), [(0.5, True), (-0.5, True), (4, False), (-4, False)])
+@pytest.mark.parametrize(("growth", "within"), [(0.4, True), (-0.4, True), (4, False), (-4, False)])
 def test_a_small_change_is_marked_as_scatter(growth, within):
     change = changes(aorta_values(44, 0, 150, posed()), aorta_values(44 + growth, 0, 150, posed()))["abdominal"]
     assert change.within_scatter is within and change.volume_within_scatter is within

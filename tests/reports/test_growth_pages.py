@@ -46,7 +46,7 @@ def opened(page, folder):
 def test_the_list_puts_failures_first_and_every_link_resolves(page, aortas):
     page.goto((aortas / "growth.html").as_uri())
     failed, grown = page.locator("tr").all_inner_texts()[1:]
-    assert "lost" in failed and "no scan named x" in failed and "Abdominal: grown by" in grown
+    assert "lost" in failed and "x has no date" in failed and "Abdominal: grown by" in grown
     links = page.evaluate("[...document.links].map((link) => link.href)")
     assert sorted(links) == sorted(path.as_uri() for path in (aortas / "growth.csv", *aortas.glob("patients/*")))
     opened(page, aortas)
@@ -64,7 +64,9 @@ def test_a_patients_page_shows_the_tables_figures_and_colours_only_the_sac(page,
     opened(page, aortas)
     row = table(aortas / "growth.csv")[1]
     shown = [float(cell) for cell in page.locator(".growth-changed td.number").all_inner_texts()[:4]]
-    assert shown == pytest.approx([float(row[key]) for key in ("from_mm", "to_mm", "change_mm", "mm_per_year")], abs=0.06)
+    assert shown == pytest.approx(
+        [float(row[key]) for key in ("from_mm", "to_mm", "change_mm", "mm_per_year")], abs=0.06
+    )
     assert page.locator(".growth-profile img").count() == 1 and page.locator(".growth-sections img").count() == 2
     pixels = imread(io.BytesIO(page.locator(".growth-wall img").screenshot()))
     red, _, blue = np.moveaxis(pixels[:, : pixels.shape[1] // 5, :3], -1, 0)
