@@ -177,7 +177,9 @@ def _rescanned(rng: np.random.Generator, volume: Volume, outside: float, *, whol
     """In another pose and on another grid, and that pose."""
     turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * HEAD_TURN_DEGREES, degrees=True).as_matrix()
     pose, bounds = from_matvec(turn, rng.uniform(-1, 1, 3) * HEAD_TABLE_MM), world_bounds(volume)
-    below, above = np.ptp(bounds, axis=0) / 2 * (np.full((2, 3), 1.5) if whole else rng.uniform(LEAST_HEAD_COVERAGE, 1, (2, 3)))
+    below, above = (
+        np.ptp(bounds, axis=0) / 2 * (np.full((2, 3), 1.5) if whole else rng.uniform(LEAST_HEAD_COVERAGE, 1, (2, 3)))
+    )
     spacing = np.array([*[rng.uniform(*HEAD_PIXEL_MM)] * 2, rng.uniform(*HEAD_SLICE_MM)])
     affine = from_matvec(np.diag(spacing), apply_affine(pose, bounds.mean(axis=0)) - below)
     mapping, shape = np.linalg.inv(pose @ volume.affine) @ affine, tuple(((below + above) / spacing).astype(int))

@@ -14,7 +14,7 @@ from fire.parser import DefaultParseValue
 from . import __version__
 from .console import as_boolean, print_briefly
 from .errors import Fault, UserError
-from .rules import BOOLEAN, number, one_of, suggestion, whole
+from .rules import BOOLEAN, number, one_of, optional, suggestion, whole
 
 NUMBERS = ("cases", "seed", "folds", "port", "hu_offset", "patients")
 
@@ -34,28 +34,32 @@ def simulate(
     bundle: str,
     folder: str,
     *,
-    cases: int = 20,
+    cases: int | None = None,
     seed: int = 0,
     protocol: str = "routine",
     backgrounds: str = "",
     masks: str = "",
+    vessels: str = "",
 ) -> None:
     """Write a data set of simulated scans and labels.
 
     Args:
         bundle: uia_mtmu or aaa_cacunet.
+        cases: by default 20, or one for each of the vessels.
         protocol: routine, portal (dim arteries), plain, irregular (lumens that are not round) or low_dose (noisy).
         backgrounds: your own lesion-free scans, into which to put the simulated vessels.
         masks: the aortas of those scans. Aneurysms then grow in each patient's own vessel.
+        vessels: label maps of real cerebral arteries and sacs, to render as CTA.
     """
-    whole(1).check("--cases", cases)
+    optional(whole(1)).check("--cases", cases)
     whole(0).check("--seed", seed)
     from .runtime.bundles import bundle_folder, task_of
     from .workflows.simulate import simulate
 
-    real, outlined = (_path(text) if text else None for text in (backgrounds, masks))
+    given = {"backgrounds": backgrounds, "masks": masks, "vessels": vessels}
+    folders = {name: _path(text) if text else None for name, text in given.items()}
     task = task_of(bundle_folder(bundle))
-    simulate(task, _path(folder), cases=cases, seed=seed, protocol=protocol, backgrounds=real, masks=outlined)
+    simulate(task, _path(folder), cases=cases, seed=seed, protocol=protocol, **folders)
 
 
 def simulate_study(folder: str, *, patients: int = 3, seed: int = 0) -> None:

@@ -15,7 +15,8 @@ from .scatter import Scatter, aorta_scatter
 
 SHORTEST_SEGMENT_MM = 10
 END_MARGIN_MM = 5  # a section this near the end of a mask leans, or is cut short
-VOLUME_STEP_MM = 0.5
+SLAB_MM = 0.5
+NOT_SHARED = "The {} scan shows {:.1f} mm where the other has no section, so its widest part was not compared."
 SOURCES = ("given", "found", "estimated")  # the most trusted first
 # The segments on either side of each landmark, which show where it is when it lies outside the mask.
 SIDES = {"diaphragm": ("thoracic", "abdominal"), "lowest_renal": ("suprarenal", "infrarenal")}
@@ -95,39 +96,42 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
     last = min(span[1], min(at[-1] for at in stations) - END_MARGIN_MM * (not forked))
 
     def shared(positions: np.ndarray) -> np.ndarray:
-        return (positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))
+        return positions[(positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))]
 
-    edges = np.arange(later.positions[0], later.positions[-1], VOLUME_STEP_MM)
-    middles = edges[1:] - VOLUME_STEP_MM / 2
-    counted = shared(middles)
-    kept = [shared(at) & profile.measured for at, profile in zip(stations, (earlier, later), strict=True)]
-    if counted.sum() * VOLUME_STEP_MM < SHORTEST_SEGMENT_MM or not all(map(np.any, kept)):
+    # Both are read at the sections of both, or on a sac's flank the one that reached further would seem the wider.
+    sections, slabs = shared(np.concatenate(stations)), shared(np.arange(*later.positions[[0, -1]], SLAB_MM))
+    if len(slabs) * SLAB_MM < SHORTEST_SEGMENT_MM or not len(sections):
         return None
-    slabs = (
-        np.pi * earlier.radius_at(levels.to_earlier(middles)) ** 2 * np.diff(levels.to_earlier(edges)),
-        np.pi * later.radius_at(middles) ** 2 * VOLUME_STEP_MM,
-    )
-    sizes, warnings = [], []
-    for when, profile, at, own, slab in zip(("earlier", "later"), (earlier, later), stations, kept, slabs, strict=True):
-        diameter = float(profile.diameters[own].max())
-        sizes.append(Size(diameter, float(slab[counted].sum())))
-        elsewhere = (at >= span[0]) & (at <= span[1]) & (at > at[0] + END_MARGIN_MM) & (at < at[-1] - END_MARGIN_MM)
-        anywhere = profile.diameters[elsewhere & profile.measured].max(initial=0)
-        if anywhere > max(diameter + scatter.diameter_mm, LIMITS_MM[name]):
-            text = f"The {when} scan shows {anywhere:.1f} mm where the other has no section, so its widest part was not"
-            warnings.append(Notice("widest_not_shared", f"{text} compared."))
-    widest = float(later.positions[np.where(kept[1], later.diameters, 0).argmax()])
+    before, after = earlier.diameter_at(levels.to_earlier(sections)), later.diameter_at(sections)
+    thickness = levels.to_earlier(slabs + SLAB_MM / 2) - levels.to_earlier(slabs - SLAB_MM / 2)
+    before_mm3 = float(np.sum(np.pi * earlier.radius_at(levels.to_earlier(slabs)) ** 2 * thickness))
+    after_mm3 = float(np.sum(np.pi * later.radius_at(slabs) ** 2 * SLAB_MM))
+    warnings = [
+        Notice("widest_not_shared", NOT_SHARED.format(when, widest))
+        for when, widest, compared in (
+            ("earlier", _widest_in(span, stations[0], earlier), before.max()),
+            ("later", _widest_in(span, stations[1], later), after.max()),
+        )
+        if widest > max(compared + scatter.diameter_mm, LIMITS_MM[name])
+    ]
     change = Change(
         name,
         Status.COMPARED,
-        *sizes,
+        Size(float(before.max()), before_mm3),
+        Size(float(after.max()), after_mm3),
         scatter_mm=scatter.diameter_mm,
-        scatter_mm3=scatter.volume_share * float(slabs[0][counted].sum()),
-        shared_length_mm=float(counted.sum() * VOLUME_STEP_MM),
-        same_level_from_mm=float(earlier.diameter_at(levels.to_earlier(widest))),
+        scatter_mm3=scatter.volume_share * before_mm3,
+        shared_length_mm=len(slabs) * SLAB_MM,
+        same_level_from_mm=float(before[after.argmax()]),
         warnings=tuple(warnings),
     )
-    return change, widest
+    return change, float(sections[after.argmax()])
+
+
+def _widest_in(span: Span, positions: np.ndarray, profile: Profile) -> float:
+    """Of one visit alone, whether the other shows that level or not."""
+    first, last = max(span[0], positions[0] + END_MARGIN_MM), min(span[1], positions[-1] - END_MARGIN_MM)
+    return float(profile.diameters[(positions >= first) & (positions <= last) & profile.measured].max(initial=0))
 
 
 def _why_not(name: str, earlier: Visit, later: Visit) -> str:

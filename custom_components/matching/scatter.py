@@ -15,9 +15,8 @@ class Scatter(NamedTuple):
 # From `python -m benchmarks.growth`, on the starter's masks of repeated real scans.
 AORTA, PLAIN_AORTA = Scatter(1.2, 0.07), Scatter(2.0, 0.09)
 ILIAC, PLAIN_ILIAC = Scatter(1.2, 0.12), Scatter(3.3, 0.41)
-# From real lesions drawn again on other grids, so this is the grid's share alone. Both count in voxels.
-LESION_DIAMETER_VOXELS = 1.0
-LESION_WALL_VOXELS = 0.1
+# No repeated head scans were at hand. This is twice what the grid alone does, which leaves as much to the outlining.
+LESION_VOXELS = 1.0
 
 
 def aorta_scatter(earlier: Visit, later: Visit, *, is_iliac: bool = False) -> Scatter:
@@ -29,4 +28,4 @@ def aorta_scatter(earlier: Visit, later: Visit, *, is_iliac: bool = False) -> Sc
 def lesion_scatter(voxel_mm: float, volume_mm3: float) -> tuple[float, float]:
     """In mm and in mm³. ``voxel_mm`` is the longest side of either scan's voxels."""
     ball_mm2 = float(np.cbrt(36 * np.pi * volume_mm3**2))
-    return LESION_DIAMETER_VOXELS * voxel_mm, LESION_WALL_VOXELS * voxel_mm * ball_mm2
+    return LESION_VOXELS * voxel_mm, LESION_VOXELS * voxel_mm / 2 * ball_mm2

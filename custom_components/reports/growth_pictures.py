@@ -53,7 +53,13 @@ def _aorta_card(comparison: AortaComparison, change: Change, walls: list[Trimesh
     plane = Plane.facing(levels.later.direction_at(level), centre, max(AORTA_VIEW_MM, VIEW_OVER_DIAMETER * max(sizes)))
     earlier_centre = carried_back(levels, comparison.pose, centre[None], np.array([level]))[0]
     sections = _sections(comparison, plane, earlier_centre, walls)
-    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": None, "has_outline": bool(walls[0])}
+    return {
+        "target": change.target,
+        "sections": sections,
+        "sizes": sizes,
+        "surface": None,
+        "has_outline": bool(walls[0]),
+    }
 
 
 def lesion_growth_pictures(comparison: LesionComparison) -> dict[str, Any]:
@@ -70,7 +76,7 @@ def _lesion_card(comparison: LesionComparison, change: Change) -> dict[str, Any]
         ((comparison.earlier, change.before), (comparison.later, change.after)),
         np.linalg.inv(comparison.pose),
     )
-    before, after = (visit.values["lesions"][size.lesion - 1] if size.lesion else {} for visit, size in visits)
+    before, after = (_lesion(visit, size.lesion) for visit, size in visits)
     walls = [_surface_of(before, comparison.earlier), _surface_of(after, comparison.later)]
     centre = np.array(after["centroid_ras_mm"]) if after else apply_affine(comparison.pose, before["centroid_ras_mm"])
     widest = max(lesion.get("max_diameter_mm") or 0 for lesion in (before, after))
@@ -81,7 +87,17 @@ def _lesion_card(comparison: LesionComparison, change: Change) -> dict[str, Any]
         surface = data_uri(draw_wall(walls[1], growth, change.scatter_mm, LESION_SCALE_MM))
     sections = _sections(comparison, plane, apply_affine(back, centre), walls)
     sizes = change.before.diameter_mm, change.after.diameter_mm
-    return {"target": change.target, "sections": sections, "sizes": sizes, "surface": surface, "has_outline": bool(walls[0])}
+    return {
+        "target": change.target,
+        "sections": sections,
+        "sizes": sizes,
+        "surface": surface,
+        "has_outline": bool(walls[0]),
+    }
+
+
+def _lesion(visit: Visit, number: int | None) -> dict[str, Any]:
+    return visit.values["lesions"][number - 1] if number else {}
 
 
 def _surface_of(lesion: dict[str, Any], visit: Visit) -> Trimesh | None:

@@ -70,7 +70,8 @@ def _scanned(rng: np.random.Generator, canvas: Canvas, label: np.ndarray) -> tup
     high = np.array([half_width, half_width, rng.uniform(*HIGHEST_Z) - VIEW_CENTRE_MM[2]])
     axes = [np.arange(*span, dtype=np.float32) for span in zip(low, high, spacing, strict=True)]
     turn = Rotation.from_rotvec(rng.uniform(-TURN_DEGREES, TURN_DEGREES, 3), degrees=True).as_matrix()
-    points = np.stack(np.meshgrid(*axes, indexing="ij"), -1) @ turn.astype(np.float32) + np.float32(VIEW_CENTRE_MM)
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), -1) @ turn.astype(np.float32)
+    points += np.array(VIEW_CENTRE_MM, np.float32)
     for axis in (0, 1):
         phase = points[..., 2] / rng.uniform(*BEND_WAVE_MM) + rng.uniform(0, 2 * np.pi)
         points[..., axis] += rng.uniform(0, BEND_MM) * np.sin(phase)

@@ -14,6 +14,7 @@ from tests.matching.patients import abdomen, head, posed
 from tests.reports.test_browser import browser, page  # noqa: F401
 from tests.toys import AORTA, HEAD, run, table
 
+# ruff: noqa: F811
 PATIENT = '=../患者 #2?<img src=x onerror="window.ran=1"><script>window.ran=1<!--'
 
 
