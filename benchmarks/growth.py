@@ -89,8 +89,9 @@ def simulated(model: Path, out: Path) -> None:
         errors = np.array([found.get(patient) for patient in truth], float) - list(truth.values())
         print(
             f"RESULT simulated, matched by {way}: {np.sum(np.abs(errors) <= SIMULATED_WITHIN_MM)} of {len(errors)} "
-            f"within {SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; bias {np.nanmean(errors):+.2f} mm, "
-            f"SD {np.nanstd(errors, ddof=1):.2f} mm, worst {np.nanmax(np.abs(errors)):.1f} mm"
+            f"within {SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; "
+            f"bias {np.nanmean(errors):+.2f} mm, SD {np.nanstd(errors, ddof=1):.2f} mm, "
+            f"worst {np.nanmax(np.abs(errors)):.1f} mm"
         )
 
 

@@ -94,12 +94,14 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
     stations = levels.to_later(earlier.positions), later.positions
     first = max(span[0], max(at[0] for at in stations) + END_MARGIN_MM)
     last = min(span[1], min(at[-1] for at in stations) - END_MARGIN_MM * (not forked))
+    if last - first < SHORTEST_SEGMENT_MM:
+        return None
 
     def shared(positions: np.ndarray) -> np.ndarray:
         return positions[(positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))]
 
     # Both are read at the sections of both, or on a sac's flank the one that reached further would seem the wider.
-    sections, slabs = shared(np.concatenate(stations)), shared(np.arange(*later.positions[[0, -1]], SLAB_MM))
+    sections, slabs = shared(np.concatenate(stations)), shared(np.arange(first, last, SLAB_MM))
     if len(slabs) * SLAB_MM < SHORTEST_SEGMENT_MM or not len(sections):
         return None
     before, after = earlier.diameter_at(levels.to_earlier(sections)), later.diameter_at(sections)
