@@ -56,14 +56,16 @@ class MeasuredCase:
         if self.scan_source is None:
             return None
         scan = self.inputs.scan(self.scan_source)
-        inferred = self.folder.stamp(INFERENCE)
-        if inferred and inferred.facts.get("grid") not in (None, grid_digest(scan)):
+        # A measured mask may be a crop of its scan. But a scan of another name must prove itself by its grid.
+        is_named = self.scan_source.name.casefold() == self.folder.name.casefold()
+        stamp = self.folder.stamp(INFERENCE) or (None if is_named else self.folder.stamp(MEASUREMENT))
+        if stamp and stamp.facts.get("grid") not in (None, grid_digest(scan)):
             raise self._other_scan()
         return scan
 
     def _other_scan(self) -> UserError:
         return UserError(
-            f"The scan named {self.folder.name} in --image_dir is not the one that its result was made from."
+            f"The scan for {self.folder.name} in --image_dir is not the one that its result was made from."
         )
 
     def _stored(self, scan: Volume | None, mask: Source | None, warnings: list[Notice] | None = None) -> Visit:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ..errors import Fault, UserError
 from ..io import Source, find_scans
 from ..io.dicom.study_date import study_date
+from ..io.layouts.references import scans_of
 from ..io.layouts.tree import existing
 from ..io.visits import Listed, read_visits
 from ..matching import Comparison, Mismatch, Visit
@@ -54,7 +55,7 @@ def growth(
         raise UserError(
             "Lesions are paired by registering the scans. Give their folder with --image_dir.", Fault.SETTING
         )
-    scans = {scan.name: scan for scan in find_scans(image_dir, exclude=[results])} if image_dir else None
+    scans = find_scans(image_dir, exclude=[results]) if image_dir else None
     study = _Study(follow_up, Inputs(follow_up.task, hu_offset=hu_offset), folders, scans)
     with claim(output_dir):
         task = follow_up.task
@@ -81,7 +82,7 @@ class _Study:
     follow_up: FollowUp
     inputs: Inputs
     folders: dict[str, CaseFolder]
-    scans: dict[str, Source] | None
+    scans: list[Source] | None
 
     def follow(self, listed: list[Listed]) -> tuple[list[Pair], list[dict[str, Any] | None]]:
         """A patient's pairs of successive visits, and the pictures of each."""
@@ -123,22 +124,23 @@ class _Study:
             return visit.day
         if self.scans is None:
             raise Mismatch("no_date", f"{visit.case} has no date. Fill it in, or give DICOM scans with --image_dir.")
-        if visit.case in self.scans and (day := study_date(self.scans[visit.case])):
+        if (scan := self._scan(visit.case)) and (day := study_date(scan)):
             return day
         raise Mismatch("no_date", f"{visit.case} has no date, in the table of visits or in a DICOM scan. Fill it in.")
 
-    def _scan(self, case: str) -> Source:
-        assert self.scans is not None
-        if case not in self.scans:
-            raise Mismatch("no_scan", f"--image_dir has no scan named {case}. Give the scans that the results are of.")
-        return self.scans[case]
+    def _scan(self, case: str) -> Source | None:
+        """As measurement finds it: by name, or as the one scan in the case's folder or beside its label."""
+        labels = [Source(case, Path(), (), case=folder) for folder in (case, "")]
+        return next(iter(scans_of(labels, self.scans or ()).values()), None)
 
     def _read(self, case: str) -> Visit:
         if case not in self.folders:
             hint = suggestion(case, self.folders)
             hint = hint if hint.endswith("?") else "Check its name."
             raise Mismatch("no_result", f"There is no result for {case}: it was not run, or it failed. {hint}")
-        return MeasuredCase(self.inputs, self.folders[case], None if self.scans is None else self._scan(case)).read()
+        if (scan := self._scan(case)) is None and self.scans:
+            raise Mismatch("no_scan", f"--image_dir has no scan named {case}. Give the scans that the results are of.")
+        return MeasuredCase(self.inputs, self.folders[case], scan).read()
 
 
 def _failed(pair: Pair, error: Exception) -> Pair:

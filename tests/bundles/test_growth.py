@@ -97,7 +97,7 @@ def test_a_patients_problem_is_named_in_the_results(study, tmp_path, rows, code,
 def test_dates_come_from_dicom_and_stay_out_of_the_results(study, tmp_path):
     for case, day in (("first", "20170309"), ("second", "20190309")):
         scan = abdomen(*VISITS[case])[0]
-        write_dicom_series(tmp_path / "dicom" / case, scan.array, scan.affine, StudyDate=day)
+        write_dicom_series(tmp_path / "dicom" / case / "series", scan.array, scan.affine, StudyDate=day)
     growth(study / "out", visits(tmp_path, "second,p,\nfirst,p,"), tmp_path / "d", image_dir=tmp_path / "dicom")
     (row,) = abdominal(tmp_path / "d")
     assert row["from_case"] == "first" and float(row["years"]) == pytest.approx(YEARS, abs=1e-3)
