@@ -1,11 +1,11 @@
 """``python -m benchmarks.growth MODEL``: growth from the scans, with an aorta model; and the method's scatter.
 
 Scans and results stay in ``--output_dir``, so another model costs only its inference. ``--parts`` picks among
-simulated, dates, scatter, strangers, lesions and heads; the last two use no model.
+simulated, dates, scatter and strangers; and labels, lesions and heads, which use no model.
 """
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
@@ -30,15 +30,16 @@ from custom_components.reports.tables import write_csv
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.voxels import bounding_box, crop
 from custom_components.workflows.growth import growth
-from custom_components.workflows.simulate_study import SCANS, TRUTH, VISITS, simulate_study
+from custom_components.workflows.simulate_study import LABELS, SCANS, TRUTH, VISITS, simulate_study
 
 from .anatomies import AORTA, HEAD, REAL, TASKS
 
-SEED, PAIRS, SIMULATED_WITHIN_MM = 100, 30, 1.0
+SEED, PAIRS, SIMULATED_WITHIN_MM = 101, 30, 1.0
 TWO_DATES = ("hcc005", "hcc007")
+HEAD_SEED = 100
 HEADS, HEAD_TURN_DEGREES, HEAD_TABLE_MM, HEAD_NOISE_HU = 6, (28, 12, 20), 200, 20
 HEAD_PIXEL_MM, HEAD_SLICE_MM, LEAST_HEAD_COVERAGE = (0.4, 0.7), (0.5, 1.25), (0.9, 0.9, 0.4)
-PARTS = ("simulated", "dates", "scatter", "strangers", "lesions", "heads")
+PARTS = ("simulated", "labels", "dates", "scatter", "strangers", "lesions", "heads")
 
 
 def main(model: str, output_dir: str = "runs/growth", parts: str | tuple[str, ...] = PARTS, real: str = "") -> None:
@@ -47,6 +48,8 @@ def main(model: str, output_dir: str = "runs/growth", parts: str | tuple[str, ..
     wanted = [parts] if isinstance(parts, str) else parts
     if "simulated" in wanted:
         simulated(Path(model), out)
+    if "labels" in wanted:
+        labels(out)
     if {"dates", "scatter", "strangers"} & set(wanted):
         _infer(scans, Path(model), out / "real")
     if "dates" in wanted:
@@ -70,29 +73,57 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 def simulated(model: Path, out: Path) -> None:
     """A pair that is refused, or has no infrarenal row, counts as a miss."""
-    study = out / "study"
-    if not (study / TRUTH).is_file():
-        simulate_study(study, patients=PAIRS, seed=SEED)
+    study = _study(out)
     _infer(study / SCANS, model, out / "simulated")
-    truth = {row["patient"]: float(row["change_mm"]) for row in _rows(study / TRUTH)}
+    truth = _truth(study)
     with suppress(UserError):
         growth(out / "simulated", study / VISITS, out / "growth", image_dir=study / SCANS)
-    rows = _rows(out / "growth" / "growth.csv")
-    by_scans = {row["patient"]: float(row["change_mm"] or "nan") for row in rows if row["target"] == "infrarenal"}
-    by_shapes = {}
-    for row in (row for row in rows if row["target"] in ("infrarenal", "")):
-        cases = (out / "simulated" / row[key] / "measurements.json" for key in ("from_case", "to_case"))
+    rows = [row for row in _rows(out / "growth" / "growth.csv") if row["target"] == "infrarenal"]
+    for column in ("change_mm", "equal_area_change_mm"):
+        _score(column, {row["patient"]: float(row[column] or "nan") for row in rows}, truth)
+    missed = [
+        row for row in rows if abs(float(row["change_mm"] or "nan") - truth[row["patient"]]) > SIMULATED_WITHIN_MM
+    ]
+    print(f"RESULT   missed: {[row['patient'] for row in missed]}")
+    _score("change_mm, matched by shape", _by_shape(out / "simulated", truth), truth)
+
+
+def labels(out: Path) -> None:
+    """The same pairs with their true masks, which leaves the error of matching and measuring alone."""
+    study = _study(out)
+    run_config(BUNDLES / AORTA, "measure.json", dataset_dir=study / LABELS, output_dir=out / "labels", report=False)
+    truth = _truth(study)
+    _score("change_mm, from the true labels", _by_shape(out / "labels", truth), truth)
+
+
+def _study(out: Path) -> Path:
+    if not (out / "study" / TRUTH).is_file():
+        simulate_study(out / "study", patients=PAIRS, seed=SEED)
+    return out / "study"
+
+
+def _truth(study: Path) -> dict[str, float]:
+    return {row["patient"]: float(row["change_mm"]) for row in _rows(study / TRUTH)}
+
+
+def _by_shape(results: Path, patients: Iterable[str]) -> dict[str, float | None]:
+    found = {}
+    for patient in patients:
+        visits = (Visit(read_json(path)) for path in sorted(results.glob(f"{patient}_*/measurements.json")))
         with suppress(Mismatch):
-            changes = compare_aortas(*(Visit(read_json(case)) for case in cases)).changes
-            by_shapes[row["patient"]] = next(one.change_mm for one in changes if one.target == "infrarenal")
-    for way, found in (("scans", by_scans), ("shapes", by_shapes)):
-        errors = np.array([found.get(patient) for patient in truth], float) - list(truth.values())
-        print(
-            f"RESULT simulated, matched by {way}: {np.sum(np.abs(errors) <= SIMULATED_WITHIN_MM)} of {len(errors)} "
-            f"within {SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; "
-            f"bias {np.nanmean(errors):+.2f} mm, SD {np.nanstd(errors, ddof=1):.2f} mm, "
-            f"worst {np.nanmax(np.abs(errors)):.1f} mm"
-        )
+            found[patient] = next(
+                one.change_mm for one in compare_aortas(*visits).changes if one.target == "infrarenal"
+            )
+    return found
+
+
+def _score(name: str, found: Mapping[str, float | None], truth: dict[str, float]) -> None:
+    errors = np.array([found.get(patient) for patient in truth], float) - list(truth.values())
+    print(
+        f"RESULT simulated, {name}: {np.sum(np.abs(errors) <= SIMULATED_WITHIN_MM)} of {len(errors)} within "
+        f"{SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; bias {np.nanmean(errors):+.2f} mm, "
+        f"median error {np.nanmedian(np.abs(errors)):.2f} mm, worst {np.nanmax(np.abs(errors)):.1f} mm"
+    )
 
 
 def two_dates(scans: Path, out: Path) -> None:
@@ -192,7 +223,7 @@ def _rescanned(rng: np.random.Generator, volume: Volume, outside: float, *, whol
 
 def lesions() -> None:
     """Real sacs (AneuriskWeb), each drawn twice without error on grids like CTA's."""
-    rng, rows = np.random.default_rng(SEED), []
+    rng, rows = np.random.default_rng(HEAD_SEED), []
     for path in sorted((REAL / "aneurisk").glob("*.nii.gz")):
         labels = read_mask(source_of(path), labels={1: "artery", 2: "sac"})
         sacs = crop(Volume(labels.array == 2, labels.affine), bounding_box(labels.array == 2, 5) or ())
@@ -212,13 +243,13 @@ def lesions() -> None:
 
 
 def _heads() -> Iterator[Volume]:
-    yield from (TASKS[HEAD].simulate((SEED, index))[0] for index in range(HEADS))
+    yield from (TASKS[HEAD].simulate((HEAD_SEED, index))[0] for index in range(HEADS))
     yield from (read_scan(source_of(REAL / f"{name}.nii.gz")) for name in ("head_ct", "head_ct_2"))
 
 
 def heads() -> None:
     """Simulated CTAs and two real plain scans: each against itself rescanned, and against every other."""
-    rng, scans, errors, likenesses = np.random.default_rng(SEED), list(_heads()), [], []
+    rng, scans, errors, likenesses = np.random.default_rng(HEAD_SEED), list(_heads()), [], []
     for scan in scans:
         moved, pose = _rescanned(rng, scan, -1000, whole=False)
         noisy = Volume(np.int16(moved.array + rng.normal(0, HEAD_NOISE_HU, moved.array.shape)), moved.affine)

@@ -17,6 +17,7 @@ SHORTEST_SEGMENT_MM = 10
 END_MARGIN_MM = 5  # a section this near the end of a mask leans, or is cut short
 SLAB_MM = 0.5
 NOT_SHARED = "The {} scan shows {:.1f} mm where the other has no section, so its widest part was not compared."
+UNEVEN = "By area, the diameter has changed by {:+.1f} mm. The rest is a local bulge, or an error in one outline."
 SOURCES = ("given", "found", "estimated")  # the most trusted first
 # The segments on either side of each landmark, which show where it is when it lies outside the mask.
 SIDES = {"diaphragm": ("thoracic", "abdominal"), "lowest_renal": ("suprarenal", "infrarenal")}
@@ -116,6 +117,9 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
         )
         if widest > max(compared + scatter.diameter_mm, LIMITS_MM[name])
     ]
+    equal_area = 2 * (later.radius_at(sections).max() - earlier.radius_at(levels.to_earlier(sections)).max())
+    if abs(after.max() - before.max() - equal_area) > scatter.diameter_mm:
+        warnings.append(Notice("uneven_change", UNEVEN.format(equal_area)))
     change = Change(
         name,
         Status.COMPARED,
@@ -125,6 +129,7 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
         scatter_mm3=scatter.volume_share * before_mm3,
         shared_length_mm=len(slabs) * SLAB_MM,
         same_level_from_mm=float(before[after.argmax()]),
+        equal_area_change_mm=float(equal_area),
         warnings=tuple(warnings),
     )
     return change, float(sections[after.argmax()])

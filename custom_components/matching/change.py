@@ -66,6 +66,7 @@ class Change:
     scatter_mm3: float | None = None
     shared_length_mm: float | None = None
     same_level_from_mm: float | None = None
+    equal_area_change_mm: float | None = None
     reason: str | None = None
     warnings: tuple[Notice, ...] = ()
 

@@ -19,8 +19,8 @@ TABLE, STORED, INDEX, PAGES = "growth.csv", "growth.json", "growth.html", "patie
 COLUMNS = (
     *("patient", "from_case", "to_case", "years", "target", "from_mm", "to_mm", "mm_per_year"),
     *("from_mm3", "to_mm3", "mm3_per_year", "status", "change_mm", "scatter_mm", "within_scatter"),
-    *("change_mm3", "scatter_mm3", "volume_within_scatter", "same_level_from_mm", "shared_length_mm"),
-    *("from_lesion", "to_lesion", "likeness", "warnings", "reasons", "error"),
+    *("change_mm3", "scatter_mm3", "volume_within_scatter", "same_level_from_mm", "equal_area_change_mm"),
+    *("shared_length_mm", "from_lesion", "to_lesion", "likeness", "warnings", "reasons", "error"),
 )
 KEYS = ("patient", "from_case", "to_case", "target")
 FAILED, NO_LESIONS, ONE_VISIT = "failed", "no_lesions", "one_visit"
@@ -105,6 +105,7 @@ def _target(change: Change, years: float) -> Row:
         "scatter_mm3": change.scatter_mm3,
         "volume_within_scatter": change.volume_within_scatter,
         "same_level_from_mm": change.same_level_from_mm,
+        "equal_area_change_mm": change.equal_area_change_mm,
         "shared_length_mm": change.shared_length_mm,
         "from_lesion": before.lesion,
         "to_lesion": after.lesion,

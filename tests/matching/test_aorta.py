@@ -24,6 +24,7 @@ def test_growth_is_that_of_the_shared_stretch_in_any_pose_and_coverage(growth, l
     change = changes(aorta_values(44, low, high, posed()), aorta_values(44 + growth, low_2, high_2, pose))["abdominal"]
     bottom, top = max(low, low_2) + 5, min(high, high_2) - 5
     assert change.change_mm == pytest.approx(growth, abs=0.1)
+    assert change.equal_area_change_mm == pytest.approx(growth, abs=0.1) and not change.warnings
     assert change.same_level_from_mm == pytest.approx(44, abs=0.3)
     assert change.shared_length_mm == pytest.approx(top - bottom, abs=2.5)
     assert change.before.volume_mm3 == pytest.approx(volume_mm3(44, bottom, top), rel=0.015)
@@ -64,6 +65,14 @@ def test_a_sac_that_only_one_scan_shows_is_no_growth_but_is_named():
     change = changes(earlier, later)["abdominal"]
     assert change.change_mm == pytest.approx(0, abs=0.3)
     assert [warning.code for warning in change.warnings] == ["widest_not_shared"] and "50.0 mm" in change.warnings[0]
+
+
+def test_a_longer_chord_with_no_more_area_is_pointed_out():
+    later = aorta_values(44, 0, 150, posed())
+    later["aneurysm"]["profile"]["diameter_mm"][43:48] += 3
+    change = changes(aorta_values(44, 0, 150, posed()), later)["abdominal"]
+    assert (change.change_mm, change.equal_area_change_mm) == pytest.approx((3, 0), abs=0.1)
+    assert [warning.code for warning in change.warnings] == ["uneven_change"]
 
 
 def test_a_segment_that_is_not_shared_is_empty_with_a_reason():
