@@ -22,7 +22,6 @@ REPORT = "report.html"
 THUMBNAIL = ".thumbnail.webp"  # kept for the index, which carries a copy
 MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
-MAX_CANDIDATE_PICTURES = 12
 
 
 class Page(NamedTuple):
@@ -77,7 +76,7 @@ def lesions_page(result: CaseResult) -> Page:
         "marks": [
             {
                 **mark,
-                "planes": candidate_pictures(result, mark) if index < MAX_CANDIDATE_PICTURES else {},
+                "planes": candidate_pictures(result, mark, all_planes=index < MAX_CARDS) if index < MAX_ROWS else {},
                 "line": points_line(result.name, ANEURYSM, mark["point_ras_mm"]),
             }
             for index, mark in enumerate(candidates)

@@ -76,11 +76,11 @@ def lesion_pictures(result: CaseResult, lesion: dict[str, Any]) -> dict[str, dic
     return {"planes": _encoded(planes), "details": _encoded(details)}
 
 
-def candidate_pictures(result: CaseResult, mark: dict[str, Any]) -> dict[str, str]:
-    """The three planes through a mark that is not in the mask, with a ring around it."""
+def candidate_pictures(result: CaseResult, mark: dict[str, Any], *, all_planes: bool) -> dict[str, str]:
+    """The axial plane, or all three, through a mark that is not in the mask, with a ring around it."""
     size, planes = mark["max_diameter_mm"] or 0.0, {}
-    for name, axes in STANDARD_PLANES.items():
-        plane = Plane(np.array(mark["point_ras_mm"]), *axes, max(CANDIDATE_VIEW_MM, 3 * size))
+    for name in STANDARD_PLANES if all_planes else ["Axial"]:
+        plane = Plane(np.array(mark["point_ras_mm"]), *STANDARD_PLANES[name], max(CANDIDATE_VIEW_MM, 3 * size))
         planes[name] = draw_plane(result, plane)
         ring = Circle((0, 0), size / 2 + RING_CLEARANCE_MM, fill=False, color=CHORD_COLOUR, lw=0.9, ls=":")
         planes[name].axes[0].add_patch(ring)

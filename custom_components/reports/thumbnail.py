@@ -22,6 +22,7 @@ LEAST_WHOLE_MM, LEAST_CLOSE_MM = 140.0, 40.0
 CLOSE_RADII = 7  # enough of the surroundings to tell which vessel it is
 SURVEY_VOXELS = 500_000
 SHADOW_OPACITY = 0.6
+SPECK_PIXELS = 100  # a smaller shadow is drawn larger, or it would not be seen
 
 
 def thumbnail(result: CaseResult) -> bytes | None:
@@ -66,6 +67,8 @@ def _shadow(plane: Plane, points: np.ndarray, labels: np.ndarray, voxel_mm: floa
     columns, rows = np.clip((plane.project(points) / plane.width_mm + 0.5) * PIXELS, 0, PIXELS - 1).astype(int).T
     shadow = np.zeros((PIXELS, PIXELS), int)
     np.maximum.at(shadow, (rows, columns), labels)
+    if np.count_nonzero(shadow) < SPECK_PIXELS:
+        return ndimage.grey_dilation(shadow, 5)
     return ndimage.grey_closing(shadow, 3 + int(voxel_mm * PIXELS / plane.width_mm))  # pixels may lie between slices
 
 

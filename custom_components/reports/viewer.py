@@ -28,7 +28,7 @@ STORED_HU = (-300.0, 1230.0)  # in one byte, at 6 HU a step
 WHOLE_SCAN_VOXELS = 700_000  # about 3 mm for an abdomen, which is enough to point at its aorta
 WINDOWS_HU = {"Angiography": WINDOW_HU, "Soft tissue": (-160.0, 240.0), "Bone and calcium": STORED_HU}
 COARSE = 1.5  # times the scan's own voxel
-MAX_CLOSE_UPS, FINEST_CLOSE_UP_MM = 10, 0.5  # about 0.3 MB each
+MAX_CLOSE_UPS, CLOSE_UP_MM, FINEST_CLOSE_UP_MM = 10, 30.0, 0.5  # about 0.2 MB each
 MAX_TRIANGLES = 60_000
 THROMBUS_OPACITY = 0.5
 ARTERY_COLOUR = "#d9d4cc"
@@ -61,7 +61,7 @@ def viewer_data(
     if with_close_ups and step > COARSE * finest:
         for place, point in zip(places[:MAX_CLOSE_UPS], targets.values(), strict=False):
             place["view"] = len(views)
-            views.append(_view(*_resampled(result, point + np.outer([-1, 1], [MARGIN_MM] * 3), finest)))
+            views.append(_view(*_resampled(result, point + np.outer([-1, 1], [CLOSE_UP_MM / 2] * 3), finest)))
     for number, doubt in enumerate(result.review.doubts, 1):
         if doubt.ras_mm:
             view = next((one["view"] for one in places if np.allclose(one["ras"], doubt.ras_mm, atol=0.1)), 0)

@@ -64,8 +64,8 @@
       multiplanarPadPixels: 6,
       multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
       crosshairColor: [1, 0.88, 0.3, 0.8],
-      crosshairWidthUnit: "percent",
-      crosshairGap: 12,
+      crosshairWidthUnit: "mm",
+      crosshairGap: 24, // in half widths of the line
       fontColor: [1, 1, 1, 1],
     });
     await viewer.attachTo("slices");
@@ -117,7 +117,9 @@
       zoom = Math.min(Math.max(wanted, 1), MOST_ZOOM);
       const middle = slices.frac2mm([0.5, 0.5, 0.5]);
       const centre = zoom > 1.01 ? crosshair() : middle;
-      slices.opts.crosshairWidth = 0.3 / zoom;
+      const [low, high] = [0, 1].map((end) => slices.frac2mm([end, end, end]));
+      const shownMm = Math.max(...[0, 1, 2].map((axis) => high[axis] - low[axis])) / zoom;
+      slices.setCrosshairWidth(shownMm / 220);
       slices.setPan2Dxyzmm([...[0, 1, 2].map((axis) => middle[axis] - zoom * centre[axis]), zoom]);
       surfaces?.setScale(SURFACE_ZOOM * zoom);
     }
