@@ -54,7 +54,9 @@ def colours(page, selector):
     pixels = imread(io.BytesIO(page.locator(selector).screenshot()))
     red, green, blue = np.moveaxis(pixels[..., :3], -1, 0)
     is_crosshair = green - blue > red - green
-    return np.argwhere((red > green + 0.12) & (red > blue + 0.12) & ~is_crosshair), np.argwhere((blue > red + 0.08) & (green > red))
+    return np.argwhere((red > green + 0.12) & (red > blue + 0.12) & ~is_crosshair), np.argwhere(
+        (blue > red + 0.08) & (green > red)
+    )
 
 
 def test_the_viewer_draws_the_aorta_the_right_way_round(page, output):

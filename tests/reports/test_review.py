@@ -1,10 +1,14 @@
 """The review score, from doubts, warnings and what the model said, and its way into the table."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from custom_components.errors import Notice
 from custom_components.morphometry import Morphometry
 from custom_components.morphometry.doubt import Doubt
+from custom_components.reports.case import points_line
 from custom_components.reports.review import review_of
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, read, run, table, toy_scan
@@ -59,3 +63,17 @@ def test_measuring_puts_a_spoiled_mask_before_its_original(bundle, tmp_path):
     index = (out / "index.html").read_text()
     assert index.index("b_wrong") < index.index("a_right") and index.count("data:image/webp") == 2
     assert "report.html" not in index
+
+
+def test_measuring_a_models_masks_again_keeps_its_doubt_and_takes_points(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "releases/0.1.0.tar.xz", tmp_path, filter="data")
+    scans, out, again = tmp_path / HEAD / "data/imagesTr", tmp_path / "out", tmp_path / "again"
+    run(HEAD, "inference", dataset_dir=scans, ckpt_dir=tmp_path / HEAD / "model", output_dir=out, report=False)
+    flags = {"dataset_dir": out, "image_dir": scans, "output_dir": again, "report": False}
+    run(HEAD, "measure", **flags)
+    first, second = (read(folder / "Smith_0/measurements.json") for folder in (out, again))
+    assert first["lesions"][0]["confidence"] > 0.5 and first == second
+    line = points_line("Smith_0", "not_aneurysm", first["lesions"][0]["point_ras_mm"])
+    (tmp_path / "points.csv").write_text(f"case,kind,r_mm,a_mm,s_mm\n{line}\n")
+    run(HEAD, "measure", **flags, points=tmp_path / "points.csv")
+    assert len(read(again / "Smith_0/measurements.json")["lesions"]) == len(first["lesions"]) - 1
