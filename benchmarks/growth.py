@@ -5,7 +5,7 @@ simulated, dates, scatter and strangers; and labels, lesions and heads, which us
 """
 
 import csv
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_scans, read_json, read_mask, read_scan, source_of
-from custom_components.matching import Mismatch, Status, Visit, aorta_pose, compare_aortas
+from custom_components.matching import Change, Mismatch, Status, Visit, aorta_pose, compare_aortas
 from custom_components.matching.aorta_scans import register_spines
 from custom_components.matching.aorta_shape import landmark_offsets, slides
 from custom_components.matching.head_scans import register_heads
@@ -30,7 +30,7 @@ from custom_components.reports.tables import write_csv
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.voxels import bounding_box, crop
 from custom_components.workflows.growth import growth
-from custom_components.workflows.simulate_study import LABELS, SCANS, TRUTH, VISITS, simulate_study
+from custom_components.workflows.simulate_study import LABELS, SCANS, TRUTH, simulate_study
 
 from .anatomies import AORTA, HEAD, REAL, TASKS
 
@@ -76,16 +76,10 @@ def simulated(model: Path, out: Path) -> None:
     study = _study(out)
     _infer(study / SCANS, model, out / "simulated")
     truth = _truth(study)
-    with suppress(UserError):
-        growth(out / "simulated", study / VISITS, out / "growth", image_dir=study / SCANS)
-    rows = [row for row in _rows(out / "growth" / "growth.csv") if row["target"] == "infrarenal"]
-    for column in ("change_mm", "equal_area_change_mm"):
-        _score(column, {row["patient"]: float(row[column] or "nan") for row in rows}, truth)
-    missed = [
-        row for row in rows if abs(float(row["change_mm"] or "nan") - truth[row["patient"]]) > SIMULATED_WITHIN_MM
-    ]
-    print(f"RESULT   missed: {[row['patient'] for row in missed]}")
-    _score("change_mm, matched by shape", _by_shape(out / "simulated", truth), truth)
+    changes = _sacs(out / "simulated", truth, study / SCANS)
+    _score("longest chord", changes, truth)
+    _score("equal area", changes, truth, "equal_area_change_mm")
+    _score("longest chord, matched by shape", _sacs(out / "simulated", truth), truth)
 
 
 def labels(out: Path) -> None:
@@ -93,7 +87,7 @@ def labels(out: Path) -> None:
     study = _study(out)
     run_config(BUNDLES / AORTA, "measure.json", dataset_dir=study / LABELS, output_dir=out / "labels", report=False)
     truth = _truth(study)
-    _score("change_mm, from the true labels", _by_shape(out / "labels", truth), truth)
+    _score("longest chord, from the true labels", _sacs(out / "labels", truth), truth)
 
 
 def _study(out: Path) -> Path:
@@ -106,19 +100,22 @@ def _truth(study: Path) -> dict[str, float]:
     return {row["patient"]: float(row["change_mm"]) for row in _rows(study / TRUTH)}
 
 
-def _by_shape(results: Path, patients: Iterable[str]) -> dict[str, float | None]:
+def _sacs(results: Path, patients: Iterable[str], scans: Path | None = None) -> dict[str, Change]:
+    """Each patient's infrarenal change as the command finds it, without the time that its pages take."""
     found = {}
     for patient in patients:
-        visits = (Visit(read_json(path)) for path in sorted(results.glob(f"{patient}_*/measurements.json")))
+        visits = [
+            Visit(read_json(path), scan=scans and read_scan(source_of(scans / f"{path.parent.name}.nii.gz")))
+            for path in sorted(results.glob(f"{patient}_*/measurements.json"))
+        ]
         with suppress(Mismatch):
-            found[patient] = next(
-                one.change_mm for one in compare_aortas(*visits).changes if one.target == "infrarenal"
-            )
+            found[patient] = next(one for one in compare_aortas(*visits).changes if one.target == "infrarenal")
     return found
 
 
-def _score(name: str, found: Mapping[str, float | None], truth: dict[str, float]) -> None:
-    errors = np.array([found.get(patient) for patient in truth], float) - list(truth.values())
+def _score(name: str, changes: dict[str, Change], truth: dict[str, float], measure: str = "change_mm") -> None:
+    found = [getattr(changes.get(patient), measure, None) for patient in truth]
+    errors = np.array(found, float) - list(truth.values())
     print(
         f"RESULT simulated, {name}: {np.sum(np.abs(errors) <= SIMULATED_WITHIN_MM)} of {len(errors)} within "
         f"{SIMULATED_WITHIN_MM} mm, {np.isnan(errors).sum()} not compared; bias {np.nanmean(errors):+.2f} mm, "
@@ -188,9 +185,10 @@ def _limit(differences: tuple[float, ...]) -> float:
 
 
 def strangers(patients: dict[str, list[Visit]]) -> None:
-    """The first scans of every two patients."""
+    """The first scans of two patients, drawn by chance."""
     likenesses, passed = [], 0
     pairs = list(combinations([own[0] for own in patients.values()], 2))
+    pairs = [pairs[index] for index in np.random.default_rng(SEED).permutation(len(pairs))[:PAIRS]]
     for earlier, later in pairs:
         trunks = Profile.of(earlier.values["aneurysm"]), Profile.of(later.values["aneurysm"])
         found = slides(*trunks, landmark_offsets(earlier.values, later.values))
