@@ -10,7 +10,7 @@ from .profile import Profile
 
 # On real scans, one patient's were at least 0.74 alike, and two patients' at most 0.47.
 LEAST_LIKENESS = 0.6
-# One patient's masks differed by at most 0.9 mm in course and 2.1 mm in width, at a cost of at most 10.5.
+# One patient's masks differed by at most 0.9 mm in course and 2.1 mm in width, at a cost of under 10.
 MOST_COURSE_MM, MOST_WIDTH_MM, MOST_COST = 2.0, 4.0, 14
 LEAST_SHARE = 0.5
 RIVAL_APART_MM, RIVAL_COST = 15, 1.0  # another fit this far off and nearly as good leaves the level open

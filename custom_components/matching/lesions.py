@@ -16,7 +16,7 @@ from .change import CHECK_VISITS, Change, Comparison, Mismatch, Size, Status, Vi
 from .head_scans import register_heads
 from .scatter import lesion_scatter
 
-LEAST_LIKENESS = 0.6
+LEAST_LIKENESS = 0.6  # different heads were at most 0.51 alike
 SLACK_MM = 2  # what registration and a sac's own shift may add to the distance at which two lesions touch
 CUT_OFF = "The edge of a scan cuts it, so a change in size could be one in coverage."
 CROWDED = Notice(
