@@ -43,6 +43,12 @@ class View:
     def in_block(self, index: Sequence[int], size: Sequence[int]) -> np.ndarray:
         return self.middle + self.turn @ (index - np.subtract(size, 1) / 2)
 
+    def bounds(self, size: Sequence[int]) -> np.ndarray:
+        """The first and the last index of the block that the patch draws on."""
+        reach = np.abs(self.turn) @ np.subtract(size, 1) / 2
+        ends = [np.floor(self.middle - reach), np.ceil(self.middle + reach)]
+        return np.clip(ends, 0, np.subtract(self.block.hu.shape, 1)).astype(int)
+
 
 class Stream:
     """``make`` gives the block of a seed. The newest ``kept`` blocks stay on the device."""
@@ -87,11 +93,13 @@ class Stream:
     def cut(self, views: Sequence[View], size: Sequence[int], window: Sequence[float]) -> tuple[Tensor, Tensor]:
         """Images with the window as 0 to 1, and labels. Label 2 lies between label 1 and the background."""
         steps = torch.stack(torch.meshgrid(*centred_axes(size, self.device), indexing="ij"), -1)
-        placements = np.array([np.c_[v.turn, v.middle] * 2 / np.subtract(v.block.hu.shape, 1)[:, None] for v in views])
         patches = []
-        for view, placement in zip(views, self.tensor(placements[:, ::-1]), strict=True):
-            grid = (steps[..., None, :] * placement[:, :3]).sum(-1) + (placement[:, 3] - 1)
-            layers = torch.stack([view.block.hu.float(), view.block.label > 0, view.block.label == 1])
+        for view in views:
+            low, high = view.bounds(size)
+            hu, label = (array[tuple(map(slice, low, high + 1))] for array in (view.block.hu, view.block.label))
+            placement = self.tensor((np.c_[view.turn, view.middle - low] * 2 / (high - low)[:, None])[::-1])
+            grid = steps @ placement[:, :3].T + (placement[:, 3] - 1)
+            layers = torch.stack([hu, label > 0, label == 1]).float()
             patches.append(F.grid_sample(layers[None], grid[None], padding_mode="border", align_corners=True))
         hu, marked, first = torch.cat(patches).split(1, 1)
         image = ((self._on_another_scanner(hu) - window[0]) / (window[1] - window[0])).clamp(0, 1)
@@ -110,7 +118,10 @@ class Stream:
             return (chance < share) * amount
 
         def blurred(x: Tensor) -> Tensor:
-            return F.avg_pool3d(x, 3, 1, 1, count_include_pad=False)
+            x = F.pad(x, (1,) * 6, "replicate")
+            for axis, side in enumerate(hu.shape[2:], start=2):
+                x = x.narrow(axis, 0, side) + x.narrow(axis, 1, side) + x.narrow(axis, 2, side)
+            return x / 27
 
         above = torch.lerp(hu, blurred(hu), 0.8 * some(BLURRED)) - SOFT_TISSUE_HU
         hu = SOFT_TISSUE_HU + above * torch.where(above > 0, each(BRIGHT_GAIN), each(DARK_GAIN)).exp() + each(OFFSET_HU)
