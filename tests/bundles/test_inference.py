@@ -50,7 +50,7 @@ class Hostile:
         (lambda model: torch.save({k: v + 1 for k, v in weights(model).items()}, model / "model.pt"), "do not match"),
         (lambda model: (model / "recipe.json").unlink(), "no recipe.json"),
         (lambda model: write_json(model / "recipe.json", [1]), "not a model's recipe"),
-        (lambda model: write_json(model / "recipe.json", {"format_version": 3}), "Upgrade"),
+        (lambda model: write_json(model / "recipe.json", {"format_version": 99}), "Upgrade"),
     ],
 )
 def test_wrong_weights_are_refused(trained, scans, tmp_path, monkeypatch, damage, cause):
@@ -168,7 +168,7 @@ def test_large_piece_that_the_clean_up_removes_is_reported(radius, expected_ml):
 
 def test_failed_write_leaves_no_half_result(trained, scans, tmp_path):
     words = command(HEAD, "inference", dataset_dir=scans, ckpt_dir=trained(HEAD)[1], output_dir="out")
-    message = refusal(words, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
+    message = refusal(words, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)))
     assert "Could not write out/one/report.html" in message
     assert not (tmp_path / "out" / "one").exists()
 

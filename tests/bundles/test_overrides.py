@@ -201,8 +201,8 @@ def test_random_transforms_decide_what_the_network_sees(train):
 
     constant = {"_target_": "Lambdad", "keys": "image", "func": "$lambda x: x * 0 + 0.25"}
     train("m", {"train#random_transforms": [constant]}, **{"train#handlers": [Batches()]})
-    assert [batch["image"].unique().tolist() for batch in batches] == [[0.25]] * 2
-    assert batches[0]["image"].shape == batches[0]["label"].shape == (2, 1, 16, 16, 16)
+    assert [batch["image"][:, 0].unique().tolist() for batch in batches] == [[0.25]] * 2
+    assert (batches[0]["image"].shape, batches[0]["label"].shape) == ((2, 2, 16, 16, 16), (2, 1, 16, 16, 16))
 
 
 def test_handlers_see_each_epochs_own_figures(train):
@@ -255,7 +255,7 @@ def test_change_behind_a_reference_or_in_a_users_source_is_computed_again(infer,
 
 
 def test_network_def_of_inference_takes_the_weights(infer):
-    same = {"_target_": "custom_components.networks.MTMU", "width": 4}
+    same = {"_target_": "custom_components.networks.MTMU", "width": 4, "bounded": True, "use_points": True}
     usual, named = infer()[0], infer({"network_def": same})[0]
     assert np.array_equal(usual, named)
     shifted = infer({"network_def": same | {"_target_": "tests.own_parts.Shifted"}})[0]

@@ -51,3 +51,11 @@ def test_candidate_is_accepted_by_a_slicer_point_on_the_next_run(trained, scans,
     run(HEAD, "inference", **flags, points=tmp_path / "kept.mrk.json")
     after = read(tmp_path / "out/kept/measurements.json")
     assert after["candidates"] == [] and after["lesions"][0]["confidence"] == before["candidates"][0]["confidence"]
+
+
+def test_measurement_drops_a_lesion_of_any_tools_mask(scans, tmp_path):
+    (tmp_path / "p.csv").write_text("case,kind,r_mm,a_mm,s_mm\nlabel,not_aneurysm," + ",".join(map(str, scans[1])))
+    flags = {"dataset_dir": tmp_path / "label.nii.gz", "output_dir": tmp_path / "out", "points": tmp_path / "p.csv"}
+    run(HEAD, "measure", **flags, report=False)
+    result = read(tmp_path / "out/label/measurements.json")
+    assert result["lesions"] == [] and result["warning_codes"] == ["dropped_at_point"]
