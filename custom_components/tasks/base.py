@@ -159,6 +159,12 @@ class Task(ABC):
         """A scan in Hounsfield units and its label. With a lesion-free ``background``, only vessels are drawn."""
         raise UserError(f"There is no simulator for {self.name}.", Fault.SETTING)
 
+    def render(
+        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+    ) -> tuple[Volume, Volume]:
+        """A scan and its label, from a label map of real vessels."""
+        raise UserError(f"--vessels is not for {self.name}: its maps are of a head's arteries.", Fault.SETTING)
+
     def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
         """A new scan and its label, with lesions grown in the healthy vessel that ``mask`` outlines."""
         raise UserError(f"--masks is not for {self.name}, whose lesions are drawn with their vessels.", Fault.SETTING)

@@ -18,6 +18,7 @@ from ..reports.additions import POSITION_COLUMNS
 from ..reports.case import Page, lesions_page
 from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..simulation import protocol_named, simulate_head
+from ..simulation.head.vessel_maps import render_vessels
 from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
 from ..transforms.corrections import amend_without_model
@@ -149,3 +150,8 @@ class HeadTask(Task):
         self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
     ) -> tuple[Volume, Volume]:
         return simulate_head(np.random.default_rng(seed), protocol_named(protocol), background)
+
+    def render(
+        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+    ) -> tuple[Volume, Volume]:
+        return render_vessels(np.random.default_rng(seed), protocol_named(protocol), vessels, background)
