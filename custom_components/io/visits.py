@@ -1,5 +1,6 @@
 """The table that says whose scan each case is, and when it was made."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .layouts.tree import existing
 from .source import case_name
 from .tables import plain_title, read_table
 
+UNSEEN = re.compile("[\x00\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 NO_VALUE = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown")
 
 
@@ -30,6 +32,8 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
     titles = list(map(plain_title, table.titles))
     if repeated := [title for title in ("case", "patient", "date") if titles.count(title) > 1]:
         raise UserError(f"{path} has two columns named {repeated[0]}. Keep one.")
+    if "date" not in titles and (likely := [title for title in table.titles if "date" in title.casefold()]):
+        raise UserError(f"{path} has no column named date. If {likely[0]!r} holds the scans' dates, name it so.")
     rows = {
         f"{path}, row {number}": dict(zip(titles, map(_text, cells), strict=True))
         for number, cells in table.numbered_rows()
@@ -57,7 +61,7 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
 
 def _text(cell: str) -> str:
     """Without the apostrophe that keeps a cell text in a spreadsheet, or the marks that pasting leaves."""
-    shown = "".join(letter for letter in cell if unicodedata.category(letter) != "Cf")
+    shown = UNSEEN.sub("", cell).replace("\N{NO-BREAK SPACE}", " ")
     return unicodedata.normalize("NFC", shown).strip().removeprefix("'")
 
 

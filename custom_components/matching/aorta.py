@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import Notice
+from ..morphometry.aorta.sacs import LIMITS_MM
 from ..morphometry.aorta.segments import SEGMENTS
 from ..morphometry.aorta.vessels import ILIACS, TRUNK
 from .aorta_pose import aorta_pose
@@ -14,7 +15,9 @@ from .scatter import Scatter, aorta_scatter
 
 SHORTEST_SEGMENT_MM = 10
 END_MARGIN_MM = 5  # a section this near the end of a mask leans, or is cut short
-VOLUME_STEP_MM = 0.5
+SLAB_MM = 0.5
+NOT_SHARED = "The {} scan shows {:.1f} mm where the other has no section, so its widest part was not compared."
+UNEVEN = "By area, the diameter has changed by {:+.1f} mm. The rest is a local bulge, or an error in one outline."
 SOURCES = ("given", "found", "estimated")  # the most trusted first
 # The segments on either side of each landmark, which show where it is when it lies outside the mask.
 SIDES = {"diaphragm": ("thoracic", "abdominal"), "lowest_renal": ("suprarenal", "infrarenal")}
@@ -28,7 +31,7 @@ class AortaComparison(Comparison):
     levels: dict[str, Levels]
     borders: dict[str, float]
     widest: dict[str, float]
-    scatter: Scatter
+    scatter_mm: float
 
 
 def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
@@ -42,10 +45,10 @@ def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
         if before and after and (iliac := Levels.between(before, after, pose)):
             levels[name] = iliac
     borders = {name: at for name in SIDES if (at := _border(name, earlier, later, trunk)) is not None}
-    spans, scatter = _spans(borders), aorta_scatter(earlier, later)
-    changes, widest = [], {}
+    spans, changes, widest = _spans(borders), [], {}
     for name in SEGMENTS:
         vessel = levels.get(name if name in ILIACS else TRUNK)
+        scatter = aorta_scatter(earlier, later, is_iliac=name in ILIACS)
         forked = [name not in ILIACS and visit.values["aneurysm"]["bifurcation_found"] for visit in (earlier, later)]
         if vessel and name in spans and (found := _compare(name, vessel, spans[name], all(forked), scatter)):
             change, widest[name] = found
@@ -54,7 +57,8 @@ def compare_aortas(earlier: Visit, later: Visit) -> AortaComparison:
         changes.append(change)
     if not widest:
         raise Mismatch("no_shared_stretch", "The two masks share too little of the aorta to compare.")
-    return AortaComparison(earlier, later, pose, likeness, changes, warnings, levels, borders, widest, scatter)
+    scatter_mm = aorta_scatter(earlier, later).diameter_mm
+    return AortaComparison(earlier, later, pose, likeness, changes, warnings, levels, borders, widest, scatter_mm)
 
 
 def _trunk(visit: Visit) -> Profile:
@@ -91,40 +95,50 @@ def _compare(name: str, levels: Levels, span: Span, forked: bool, scatter: Scatt
     stations = levels.to_later(earlier.positions), later.positions
     first = max(span[0], max(at[0] for at in stations) + END_MARGIN_MM)
     last = min(span[1], min(at[-1] for at in stations) - END_MARGIN_MM * (not forked))
+    if last - first < SHORTEST_SEGMENT_MM:
+        return None
 
     def shared(positions: np.ndarray) -> np.ndarray:
-        return (positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))
+        return positions[(positions >= first) & (positions <= last) & np.isfinite(levels.change_at(positions))]
 
-    edges = np.arange(later.positions[0], later.positions[-1], VOLUME_STEP_MM)
-    middles = edges[1:] - VOLUME_STEP_MM / 2
-    counted = shared(middles)
-    kept = [shared(at) & profile.measured for at, profile in zip(stations, (earlier, later), strict=True)]
-    if counted.sum() * VOLUME_STEP_MM < SHORTEST_SEGMENT_MM or not all(map(np.any, kept)):
+    # Both are read at the sections of both, or on a sac's flank the one that reached further would seem the wider.
+    sections, slabs = shared(np.concatenate(stations)), shared(np.arange(first, last, SLAB_MM))
+    if len(slabs) * SLAB_MM < SHORTEST_SEGMENT_MM or not len(sections):
         return None
-    slabs = (
-        np.pi * earlier.radius_at(levels.to_earlier(middles)) ** 2 * np.diff(levels.to_earlier(edges)),
-        np.pi * later.radius_at(middles) ** 2 * VOLUME_STEP_MM,
-    )
-    sizes, warnings = [], []
-    for when, profile, at, own, slab in zip(("earlier", "later"), (earlier, later), stations, kept, slabs, strict=True):
-        diameter = float(profile.diameters[own].max())
-        sizes.append(Size(diameter, float(slab[counted].sum())))
-        anywhere = profile.diameters[(at >= span[0]) & (at <= span[1]) & profile.measured].max()
-        if anywhere > diameter + scatter.diameter_mm:
-            text = f"The {when} scan shows {anywhere:.1f} mm where the other has no section, so its widest part was not"
-            warnings.append(Notice("widest_not_shared", f"{text} compared."))
-    widest = float(later.positions[np.where(kept[1], later.diameters, 0).argmax()])
+    before, after = earlier.diameter_at(levels.to_earlier(sections)), later.diameter_at(sections)
+    thickness = levels.to_earlier(slabs + SLAB_MM / 2) - levels.to_earlier(slabs - SLAB_MM / 2)
+    before_mm3 = float(np.sum(np.pi * earlier.radius_at(levels.to_earlier(slabs)) ** 2 * thickness))
+    after_mm3 = float(np.sum(np.pi * later.radius_at(slabs) ** 2 * SLAB_MM))
+    warnings = [
+        Notice("widest_not_shared", NOT_SHARED.format(when, widest))
+        for when, widest, compared in (
+            ("earlier", _widest_in(span, stations[0], earlier), before.max()),
+            ("later", _widest_in(span, stations[1], later), after.max()),
+        )
+        if widest > max(compared + scatter.diameter_mm, LIMITS_MM[name])
+    ]
+    equal_area = 2 * (later.radius_at(sections).max() - earlier.radius_at(levels.to_earlier(sections)).max())
+    if abs(after.max() - before.max() - equal_area) > scatter.diameter_mm:
+        warnings.append(Notice("uneven_change", UNEVEN.format(equal_area)))
     change = Change(
         name,
         Status.COMPARED,
-        *sizes,
+        Size(float(before.max()), before_mm3),
+        Size(float(after.max()), after_mm3),
         scatter_mm=scatter.diameter_mm,
-        scatter_mm3=scatter.volume_share * float(slabs[0][counted].sum()),
-        shared_length_mm=float(counted.sum() * VOLUME_STEP_MM),
-        same_level_from_mm=float(earlier.diameter_at(levels.to_earlier(widest))),
+        scatter_mm3=scatter.volume_share * before_mm3,
+        shared_length_mm=len(slabs) * SLAB_MM,
+        same_level_from_mm=float(before[after.argmax()]),
+        equal_area_change_mm=float(equal_area),
         warnings=tuple(warnings),
     )
-    return change, widest
+    return change, float(sections[after.argmax()])
+
+
+def _widest_in(span: Span, positions: np.ndarray, profile: Profile) -> float:
+    """Of one visit alone, whether the other shows that level or not."""
+    first, last = max(span[0], positions[0] + END_MARGIN_MM), min(span[1], positions[-1] - END_MARGIN_MM)
+    return float(profile.diameters[(positions >= first) & (positions <= last) & profile.measured].max(initial=0))
 
 
 def _why_not(name: str, earlier: Visit, later: Visit) -> str:
