@@ -50,11 +50,11 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# make starter HEAD=SCAN, with the background that the head's model card names, and the real scans in ANEURYSM_TEST_DATA.
+# These need the real scans in ANEURYSM_TEST_DATA. Training is for a GPU, and continues if it was stopped.
 starter: starter-aaa_cacunet starter-uia_mtmu
 
 export ANEURYSM_TEST_DATA ?= $(abspath ../shared/data)
-# The aorta's labels and weights both start from the starter of release 0.1.0.
+# The labels of the real aortas start from the masks of release 0.1.0's starter.
 FIRST := runs/starter/first
 $(FIRST)/model.pt:
 	mkdir -p $(FIRST)
@@ -64,37 +64,13 @@ runs/starter/real_%/.labelled: starters/aorta_labels.json | $(ENV) $(FIRST)/mode
 	$(BIN)/python -m starters.aorta_labels $(FIRST) "$$ANEURYSM_TEST_DATA/real_ct/$*" $(@D)
 	touch $@
 
-starter-%: WORK = runs/starter/$(BUNDLE)
-starter-%: CONFIGS = bundles/$(BUNDLE)/configs
-simulate = $(BIN)/aneurysm-bundles simulate $(BUNDLE) $(WORK)/$(1)
-grow = $(call simulate,data) --backgrounds runs/starter/real_train/images/$(1) --masks runs/starter/real_train/labels/$(1)
-# Takes the stage, and any overlay before its own.
-stage = $(BIN)/python -m monai.bundle run training --dataset_dir $(WORK)/data --cache_dir $(WORK)/cache --ckpt_dir $(WORK)/stage_$(1) \
-	--config_file "['$(CONFIGS)/train.json',$(if $(2),'$(CONFIGS)/$(2).json'$(comma))'$(CONFIGS)/starter/stage_$(1).json']"
-comma := ,
-
-# Only kits0 and pseudophi show the iliac arteries, so they are drawn on more often.
-starter-aaa_cacunet: BUNDLE = aaa_cacunet
 starter-aaa_cacunet: runs/starter/real_train/.labelled
-	$(call simulate,data) --cases 60 --seed 100
-	$(call simulate,data) --cases 20 --seed 102 --protocol portal
-	$(call simulate,data) --cases 15 --seed 104 --protocol irregular
-	$(call simulate,data) --cases 8 --seed 106 --protocol plain
-	$(call grow,) --cases 133 --seed 200
-	$(call grow,) --cases 57 --seed 201
-	$(call grow,kits0) --cases 36 --seed 202
-	$(call grow,pseudophi) --cases 14 --seed 203
-	$(call stage,1) --pretrained $(FIRST)
-	$(call stage,2) --pretrained $(WORK)/stage_1
-	cp $(WORK)/stage_2/model.pt $(WORK)/stage_2/recipe.json bundles/$(BUNDLE)/starter/
+	$(BIN)/python -m starters aorta runs/starter/real_train runs/starter/aaa_cacunet
+	cp runs/starter/aaa_cacunet/model.pt runs/starter/aaa_cacunet/recipe.json bundles/aaa_cacunet/starter/
 
-starter-uia_mtmu: BUNDLE = uia_mtmu
 starter-uia_mtmu: $(ENV)
-	$(call simulate,data) --cases 60 --seed 101 --backgrounds "$${HEAD:?}"
-	$(call simulate,data) --cases 440 --seed 100
-	$(call stage,1,small)
-	$(call stage,2) --pretrained $(WORK)/stage_1
-	cp $(WORK)/stage_2/model.pt $(WORK)/stage_2/recipe.json bundles/$(BUNDLE)/starter/
+	$(BIN)/python -m starters head "$$ANEURYSM_TEST_DATA" runs/starter/uia_mtmu
+	cp runs/starter/uia_mtmu/model.pt runs/starter/uia_mtmu/recipe.json bundles/uia_mtmu/starter/
 
 starter-scores: runs/starter/real_check/.labelled
 	$(BIN)/python -m benchmarks.starter_scores

@@ -57,16 +57,11 @@ def share() -> None:
     milliseconds(work, 1)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         work()
-    events = profile.key_averages()
-    ours, total = (
-        sum(e.self_device_time_total for e in events if e.key in KERNELS or every) for every in (False, True)
-    )
-    print(
-        f"The scan's kernels take {ours / 1000:.1f} ms of the {total / 1000:.1f} ms that a step of MTMU keeps the GPU busy"
-    )
-    print(
-        f"That step with the plain-torch scan: {milliseconds(training_step('dice', 'cuda', backend='torch'), 3):.0f} ms"
-    )
+    busy_ms = {event.key: event.self_device_time_total / 1000 for event in profile.key_averages()}
+    ours = sum(busy_ms[name] for name in KERNELS)
+    print(f"The scan's kernels: {ours:.1f} of the {sum(busy_ms.values()):.1f} ms that an MTMU step keeps the GPU busy")
+    plain = milliseconds(training_step("dice", "cuda", backend="torch"), 3)
+    print(f"That step with the plain-torch scan: {plain:.0f} ms")
 
 
 if __name__ == "__main__":

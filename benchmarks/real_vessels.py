@@ -50,7 +50,7 @@ def rendered(collection: str, half: str) -> Path:
 
 
 def records(data: Path, model: StoredModel) -> Iterator[dict[str, Any]]:
-    """For each scan, its sacs with the marks on them, and its false marks. No mark is dropped, so any cut can be read."""
+    """For each scan, its sacs with the marks on them, and its false marks. None is dropped, for any cut."""
     networks, recipe = [network.to(DEVICE) for network in model.load()], model.card.recipe
     before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, TASK.region)]
     inferer = ScanInferer(1, recipe.patch_size, recipe.overlap, recipe.strategy)
@@ -111,9 +111,8 @@ def report(name: str, scans: list[dict[str, Any]], own_cut: float) -> None:
         dice = [2 * shared / (own + sac["voxels"]) for (shared, own), sac in zip(kept, sacs, strict=True)]
         false = fmean(sum(confidence >= cut for confidence, _ in scan["false"]) for scan in scans)
         found = f"{np.count_nonzero(dice)} of {len(sacs)} found, mean Dice {fmean(dice):.3f}, " if sacs else ""
-        print(
-            f"RESULT {name}, cut {cut}{' (its own)' * (cut == own_cut)}: {found}{false:.2f} false in each of {len(scans)}"
-        )
+        setting = f"cut {cut}" + " (its own)" * (cut == own_cut)
+        print(f"RESULT {name}, {setting}: {found}{false:.2f} false in each of {len(scans)}")
     if pointed := [dice for sac in sacs for dice in sac["pointed"]]:
         print(f"RESULT {name}, from a point: Dice {fmean(pointed):.3f}; {pointed.count(0)} of {len(pointed)} empty")
 

@@ -21,6 +21,7 @@ from .anatomies import AORTA, HEAD, REAL, TASKS
 from .failures import PER_ROW, draw, draw_worst, section
 from .real_aortas import report_on
 from .real_shapes import write_heads
+from .real_vessels import real_vessels
 
 FOLDER = Path("runs/starter-scores")
 CHECK_LABELS = Path("runs/starter/real_check")  # the Makefile derives them
@@ -167,6 +168,6 @@ def partial_labels() -> None:
 
 if __name__ == "__main__":
     aortas = real_train, real_check, grown_aneurysms, real_aorta, unseen_abdomens, partial_labels
-    for check in (*aortas, unseen_heads, real_shapes, fine_tuning, exhaustive):
+    for check in (*aortas, unseen_heads, real_vessels, real_shapes, fine_tuning, exhaustive):
         if check.__name__ in sys.argv[1:] or not sys.argv[1:]:
             check()

@@ -1,4 +1,4 @@
-"""``python -m starters aorta|head DATA FOLDER [WORKERS]``: train a starter. Run again, it goes on from its last save."""
+"""``python -m starters aorta|head DATA FOLDER [WORKERS]``: train a starter. Run again, it continues."""
 
 import os
 import sys

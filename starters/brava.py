@@ -17,7 +17,7 @@ TRUNK_RADIUS_MM = 1.0
 
 
 def read_tree(path: Path) -> list[np.ndarray]:
-    """The stretches between forks. The file's radii are coarse, so each is averaged with what it feeds would suggest."""
+    """The stretches between forks. The file's radii are coarse, so each is averaged with one from what it feeds."""
     table = np.loadtxt(path)
     parents = table[:, 6].astype(int) - 1
     points = (table[:, [2, 4, 3]] - table[0, [2, 4, 3]]) * [1, -1, 1] + ROOT_MM

@@ -50,7 +50,7 @@ def feature_row(scan: Volume, folder: Path, centre_mm: np.ndarray | None) -> tup
     z = int(np.clip(centre[2] - start[2], 0, size[2] - 1))
 
     levels = {}
-    features = patch
+    features = torch.cat([patch, torch.zeros_like(patch)], 1) if network.takes_points else patch
     for level, connection in enumerate(network.get_submodule("skips").children()):
         features = network.get_submodule(f"encoder.{level}")(features)
         if level >= STEM_LEVELS:

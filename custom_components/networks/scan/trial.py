@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .chunked import chunked_scan
+from .chunked import recomputed_scan
 
 SEQUENCES, LENGTH, CHANNELS, STATES = 2, 150, 48, 16
 TOLERANCE = 1e-3  # of each result's norm; float32 arithmetic stays far below it
@@ -27,6 +27,6 @@ def fault_of(scan: Callable[..., Tensor], device: str) -> str | None:
             found = results(scan(*inputs))
         except Exception as error:  # Triton's compiler, its driver and a missing C compiler each raise their own
             return f"it does not run here ({type(error).__name__}: {error})"
-        pairs = zip(found, results(chunked_scan(*inputs)[0]), strict=True)
+        pairs = zip(found, results(recomputed_scan(*inputs)), strict=True)
         agrees = all((ours - plain).norm() <= TOLERANCE * plain.norm() for ours, plain in pairs)
     return None if agrees else "its results differ from plain torch's"

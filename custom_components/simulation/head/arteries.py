@@ -52,7 +52,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Arteries:
-    """``forks`` are at the apex of a fork or the origin of a branch. ``trunks`` are the paths that are named arteries."""
+    """``forks`` are at the apex of a fork or the origin of a branch. ``trunks`` are the named arteries."""
 
     paths: list[np.ndarray] = field(default_factory=list)
     trunks: list[np.ndarray] = field(default_factory=list)
@@ -93,7 +93,7 @@ def draw_arteries(rng: np.random.Generator) -> Arteries:
             arteries.paths.append(wandering(rng, basilar[index], unit(np.array(heading)), 45, (radius, 0.6 * radius)))
         for ends in ((siphon[-1], place(P1, side)), (place(COMMUNICATING, side), place(COMMUNICATING, -side))):
             if rng.random() < 0.65:  # most circles are incomplete
-                course = np.linspace(*ends, 3)[:, :3] + np.outer([0, 1, 0], rng.normal(size=3))
+                course = np.linspace(ends[0], ends[1], 3)[:, :3] + np.outer([0, 1, 0], rng.normal(size=3))
                 arteries.paths.append(through(rng, np.c_[course, np.full(3, calibre * rng.uniform(0.3, 1.1))]))
                 arteries.forks.append(Site(ends[0], unit(course[1] - course[0] + rng.normal(0, 3, 3))))
     arteries.paths[:0] = arteries.trunks
@@ -102,7 +102,7 @@ def draw_arteries(rng: np.random.Generator) -> Arteries:
 
 def _filled(rng: np.random.Generator, points: Sequence[Row], least: int = 0) -> Sequence[Row]:
     """An occluded artery fills from above, and ends in a stump."""
-    return points[rng.integers(len(points) - least + 1) :] if rng.random() < STUMP else points
+    return points[int(rng.integers(len(points) - least + 1)) :] if rng.random() < STUMP else points
 
 
 def _siphon(rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ MISFIT_PER_MM = 0.002  # of two places that fit alike, the one nearer the circle
 def render_vessels(
     rng: np.random.Generator, protocol: Protocol, vessels: Volume, background: Volume | None = None
 ) -> tuple[Volume, Volume]:
-    """``vessels`` holds ``VESSEL`` and ``SAC``. They keep their size and direction, and lie in plain brain or a head."""
+    """``vessels`` holds ``VESSEL`` and ``SAC``. They keep their size and direction, in plain brain or a head."""
     if not (box := bounding_box(vessels.array, 2)):
         raise UserError("it holds no vessels")
     vessels = crop(vessels, box)
