@@ -67,7 +67,8 @@ def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _headlines(values: dict[str, Any]) -> list[Headline]:
-    return [Headline(lesion, *shown) for lesion in values["lesions"][:1] for shown in HEADLINES.values()]
+    widest = sorted(values["lesions"], key=lambda lesion: -(lesion["max_diameter_mm"] or 0))[:1]
+    return [Headline(lesion, *shown) for lesion in widest for shown in HEADLINES.values()]
 
 
 class HeadTask(Task):

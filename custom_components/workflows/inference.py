@@ -158,6 +158,7 @@ class Inference(ScanEvents):
             write_case(folder, result, task.page(result) if self.report else None)
             if self.dicom_sr and source.is_dicom:
                 notes = [result.finding, *(": ".join(row) for row in card.describe().items()), *result.warnings]
+                notes += result.morphometry.notes
                 write_dicom_report(folder / DICOM_SR, task.parts(result.morphometry.values), source, notes=notes)
             lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
             facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
