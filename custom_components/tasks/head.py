@@ -18,6 +18,7 @@ from ..reports.additions import POSITION_COLUMNS
 from ..reports.case import Page, lesions_page
 from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..simulation import protocol_named, simulate_head
+from ..simulation.head.vessel_maps import render_vessels
 from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
 from ..transforms.corrections import amend_without_model
@@ -66,7 +67,8 @@ def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _headlines(values: dict[str, Any]) -> list[Headline]:
-    return [Headline(lesion, *shown) for lesion in values["lesions"][:1] for shown in HEADLINES.values()]
+    widest = sorted(values["lesions"], key=lambda lesion: -(lesion["max_diameter_mm"] or 0))[:1]
+    return [Headline(lesion, *shown) for lesion in widest for shown in HEADLINES.values()]
 
 
 class HeadTask(Task):
@@ -149,3 +151,8 @@ class HeadTask(Task):
         self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
     ) -> tuple[Volume, Volume]:
         return simulate_head(np.random.default_rng(seed), protocol_named(protocol), background)
+
+    def render(
+        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
+    ) -> tuple[Volume, Volume]:
+        return render_vessels(np.random.default_rng(seed), protocol_named(protocol), vessels, background)
