@@ -9,7 +9,7 @@ from monai.inferers import sliding_window_inference
 from monai.networks.nets import AttentionUnet
 
 from custom_components.io import write_volume
-from custom_components.networks import MTMU, Mamba
+from custom_components.networks import Mamba
 from custom_components.reports import write_case
 from custom_components.runtime.pipeline import run_steps
 from custom_components.training.objective import Objective
@@ -38,7 +38,7 @@ def mamba_unit(kind: str) -> Work:
 
 
 def forward(kind: str) -> Work:
-    network, x = MTMU().eval() if kind == "ours" else attention_unet(), torch.rand(1, 1, 96, 96, 96)
+    network, x = parts_of(HEAD)("network").eval() if kind == "ours" else attention_unet(), torch.rand(1, 1, 96, 96, 96)
     return torch.no_grad()(lambda: network(x))
 
 

@@ -60,9 +60,10 @@ def test_mtmu_is_within_its_budget():
     assert count_parameters(MTMU()) < 5e6
 
 
-@pytest.mark.parametrize(("bundle", "network"), [(HEAD, MTMU), (AORTA, CACUNet)])
-def test_network_with_no_arguments_is_the_default_recipes(bundle, network):
-    assert repr(network()) == repr(network_of(recipe_of(bundle)))
+def test_default_recipes_are_the_classes_defaults_but_for_the_bound_and_the_pointer():
+    """Those two are off in the class, so that ``MTMU()`` takes the weights of every release."""
+    assert repr(CACUNet()) == repr(network_of(recipe_of(AORTA)))
+    assert repr(MTMU(bounded=True, use_points=True)) == repr(network_of(recipe_of(HEAD)))
 
 
 @pytest.mark.parametrize(
