@@ -13,6 +13,7 @@ from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.head.arteries import draw_arteries
 from custom_components.simulation.head.blood import paint_arteries
 from custom_components.simulation.head.sacs import draw_sacs
+from custom_components.simulation.head.skull import paint_skull
 from custom_components.simulation.manifest import is_simulated
 from custom_components.workflows.simulate import simulate
 from tests.toys import AORTA, BOTH, HEAD, TASKS
@@ -125,11 +126,16 @@ def test_thrombus_in_a_real_background_has_the_noise_of_the_tissue_around_it(rea
     assert fine_texture(scan.array, thrombus) == pytest.approx(fine_texture(scan.array, tissue), rel=0.15)
 
 
+def whole_skull():
+    paint_skull(canvas := Canvas([-90, -120, -70], [90, 95, 105], [1.5] * 3, np.random.default_rng(0)))
+    return Volume(canvas.hu.astype(np.int16), canvas.affine)
+
+
 @pytest.mark.parametrize("bundle", BOTH)
 def test_background_is_moved_and_keeps_its_anatomy(bundle):
     """A simulated scan with a marker stands in for the user's own."""
-    background, label = case(bundle, 0)
-    marked = Volume(np.where((background.array > 250) & (label.array == 0), 2500, background.array), background.affine)
+    background = whole_skull() if bundle == HEAD else case(bundle, 0)[0]
+    marked = Volume(np.where(background.array > 250, 2500, background.array), background.affine)
     first, second = (simulate_case(bundle, seed, background=marked)[0] for seed in (1, 2))
     assert np.count_nonzero(first.array > 1700) > 100 < np.count_nonzero(second.array > 1700)
     assert first.array.shape != second.array.shape
