@@ -27,7 +27,7 @@ SHOW_ILIACS, THEIR_WEIGHT = ("kits0", "pseudophi"), 2.2
 KINDS = {"lumen": 0.42, "thrombus": 0.36, "bright": 0.12, "body": 0.1}
 LEAST_THROMBUS_VOXELS = 40
 JITTER, TURNED, TURN_DEGREES, STRETCH = 0.4, 0.65, (7, 7, 12), 0.11
-BOX, BOX_JITTER, BOXES_ANYWHERE = (72, 72), 0.22, 0.08
+BOX_SIDES, BOX_JITTER, BOXES_ANYWHERE = (48, 48, 56, 56, 72), 0.22, 0.08  # at inference, a box's size varies too
 TASK = AortaTask()
 
 
@@ -69,9 +69,10 @@ def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step:
     rng, size = stream.rng, recipe.patch_size
     views = [stream.view(*stream.target(KINDS)[1:], _turn(rng, recipe), size, JITTER) for _ in range(batch)]
     image, label = stream.cut(views, size, recipe.window)
-    room = np.subtract(size[:2], BOX)
+    box = 2 * [BOX_SIDES[step % len(BOX_SIDES)]]
+    room = np.subtract(size[:2], box)
     corners = np.array([view.in_patch(view.target, size)[:2] for view in views])
-    corners += (rng.uniform(-BOX_JITTER, BOX_JITTER, (batch, 2)) - 0.5) * BOX
+    corners += (rng.uniform(-BOX_JITTER, BOX_JITTER, (batch, 2)) - 0.5) * box
     corners = np.where(rng.random((batch, 1)) < BOXES_ANYWHERE, rng.uniform(0, room, (batch, 2)), corners)
     loss = HierarchicalDiceLoss(
         recipe.class_weights,
@@ -79,9 +80,9 @@ def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step:
         patch_weight=recipe.patch_dice_weight,
         cross_entropy_weight=recipe.cross_entropy_weight,
     )
-    with torch.autocast(stream.device, torch.bfloat16):
+    with stream.autocast():
         corner = torch.from_numpy(corners.clip(0, room).astype(int) // 2 * 2)
-        return [Objective(network, loss, BOX)(image, label, corner, torch.tensor([recipe.spacing] * batch))]
+        return [Objective(network, loss, box)(image, label, corner, torch.tensor([recipe.spacing] * batch))]
 
 
 def _turn(rng: np.random.Generator, recipe: Recipe) -> np.ndarray:

@@ -109,7 +109,7 @@ def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step:
     clicks = np.array([view.in_patch(view.target + rng.uniform(-0.5, 0.5, 3), size) for view in views])
     is_pointed = rng.random(batch) < [POINTED[kind] for kind, _, _ in targets]
     hints = _pointers(stream, clicks, recipe) * stream.tensor(is_pointed).view(-1, 1, 1, 1, 1)
-    with torch.autocast(stream.device, torch.bfloat16):
+    with stream.autocast():
         logits = network(torch.cat([image, hints], 1)).float()
     overlap = HierarchicalDiceLoss(
         [1], patch_weight=recipe.patch_dice_weight, cross_entropy_weight=recipe.cross_entropy_weight

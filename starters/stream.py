@@ -106,6 +106,10 @@ class Stream:
         has_second = (marked - first) > 1e-3
         return image, (marked > 0.5) * (1 + (has_second & (first <= 0.5))).byte()
 
+    def autocast(self) -> torch.autocast:
+        """A CPU that has to emulate bfloat16 is many times slower in it."""
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda")
+
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self.device, non_blocking=True)
 
