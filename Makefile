@@ -50,11 +50,11 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# These need the real scans in ANEURYSM_TEST_DATA. Training is for a GPU, and continues if it was stopped.
+# These need the real scans in ANEURYSM_TEST_DATA. Training takes hours on a CPU, and continues if it was stopped.
 starter: starter-aaa_cacunet starter-uia_mtmu
 
 export ANEURYSM_TEST_DATA ?= $(abspath ../shared/data)
-# The labels of the real aortas start from the masks of release 0.1.0's starter.
+# Release 0.1.0's starter gives the first masks of the real aortas, and the first weights.
 FIRST := runs/starter/first
 $(FIRST)/model.pt:
 	mkdir -p $(FIRST)
@@ -65,7 +65,7 @@ runs/starter/real_%/.labelled: starters/aorta_labels.json | $(ENV) $(FIRST)/mode
 	touch $@
 
 starter-aaa_cacunet: runs/starter/real_train/.labelled
-	$(BIN)/python -m starters aorta runs/starter/real_train runs/starter/aaa_cacunet
+	$(BIN)/python -m starters aorta runs/starter/real_train runs/starter/aaa_cacunet --start_from $(FIRST)
 	cp runs/starter/aaa_cacunet/model.pt runs/starter/aaa_cacunet/recipe.json bundles/aaa_cacunet/starter/
 
 starter-uia_mtmu: $(ENV)

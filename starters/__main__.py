@@ -1,14 +1,15 @@
-"""``python -m starters aorta|head DATA FOLDER [WORKERS]``: train a starter. Run again, it continues."""
+"""``python -m starters aorta|head DATA FOLDER [--start_from MODEL]``: train a starter. Run again, it continues."""
 
 import os
-import sys
 import time
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import fire
 import numpy as np
 import torch
+from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from custom_components import __version__
@@ -21,11 +22,11 @@ from custom_components.training.engine import MAX_GRADIENT_NORM
 
 from .stream import Stream
 
-SAVE_EVERY, WARM_UP_STEPS, AVERAGE_KEEPS, LAST_RATE = 200, 60, 0.99, 0.02
+SAVE_EVERY, WARM_UP_STEPS, AVERAGE_KEEPS, LAST_RATE = 200, 60, 0.995, 0.02
 FIRST_SEED = 1000  # the scores use seeds below it
 
 
-def train(name: str, data: Path, folder: Path, workers: int) -> None:
+def train(name: str, data: Path, folder: Path, start_from: Path | None, workers: int) -> None:
     """The recipe in the settings is what fine-tuning inherits. The other settings are this run's."""
     lessons, settings = import_module(f".{name}", __package__), read_json(Path(__file__).with_name(f"{name}.json"))
     recipe, steps = Recipe.from_json(settings["recipe"]), settings["steps"]
@@ -34,6 +35,9 @@ def train(name: str, data: Path, folder: Path, workers: int) -> None:
     if (folder / WEIGHTS).exists():
         network, card = load_model(folder, network=network)
         done, earlier_blocks = card.scores["step"], card.provenance.simulated_scans
+    elif start_from:
+        network, card = load_model(start_from, network=network)
+        earlier_blocks = card.provenance.simulated_scans
     device = "cuda" if torch.cuda.device_count() else "cpu"  # counting starts no CUDA, which could not be forked
     stream = Stream(partial(lessons.block, data, recipe), FIRST_SEED + done, workers, settings["kept_blocks"], device)
     torch.backends.cudnn.benchmark = True
@@ -46,6 +50,8 @@ def train(name: str, data: Path, folder: Path, workers: int) -> None:
         rate = np.interp(step, [steps - settings["annealing_steps"], steps], [1, LAST_RATE])
         for group in optimizer.param_groups:
             group["lr"] = float(rate) * min(1, (step - done) / WARM_UP_STEPS) * settings["learning_rate"]
+        if step == max(done, steps - settings["fixed_norm_steps"]) + 1:
+            _fix_norms(network, average.module)
         stream.take_new_blocks()
         terms = torch.stack(lessons.losses(network, stream, recipe, settings["batch_size"], step))
         optimizer.zero_grad()
@@ -60,12 +66,26 @@ def train(name: str, data: Path, folder: Path, workers: int) -> None:
                 raise SystemExit(f"The loss is not finite by step {step}. The last save is kept.")
             weights, blocks = weights_of(average.module), earlier_blocks + stream.made
             provenance = Provenance(__version__, blocks, 0, {split: [] for split in SPLITS})
-            publish(folder, weights, Card(recipe, provenance, {"step": step}, weights_digest(weights)))
+            scores = {"step": step, "epoch": None, "dice": dict.fromkeys(recipe.labels), "validation_scans": 0}
+            publish(folder, weights, Card(recipe, provenance, scores, weights_digest(weights)))
             seconds = time.perf_counter() - started
             print(f"Step {step}, {seconds:.0f} s, {blocks} blocks: losses {means.cpu().numpy().round(3)}", flush=True)
     stream.workers.terminate()
 
 
+def _fix_norms(network: nn.Module, average: nn.Module) -> None:
+    """A small batch's statistics are not those that inference uses, so the last steps learn with the latter."""
+    for ours, steady in zip(network.buffers(), average.buffers(), strict=True):
+        ours.copy_(steady)
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm3d):
+            module.eval()
+
+
+def main(name: str, data: str, folder: str, start_from: str = "", workers: int = 0) -> None:
+    workers = workers or max(1, (os.cpu_count() or 1) - 1)
+    train(name, Path(data), Path(folder), Path(start_from) if start_from else None, workers)
+
+
 if __name__ == "__main__":
-    name, data, folder, *workers = sys.argv[1:]
-    train(name, Path(data), Path(folder), int(workers[0]) if workers else max(1, (os.cpu_count() or 1) - 1))
+    fire.Fire(main)

@@ -30,10 +30,11 @@ def with_performance(readme: str, card: Card, evaluation: dict[str, Any] | None)
     """The bundle's model card, with this model's own section in place of the general one."""
     recipe, scores = card.recipe, _scores(card, evaluation)
     spacing = f"{' × '.join(map(str, recipe.spacing))} mm" if recipe.spacing else "the scanner's spacing"
+    epoch = f", from epoch {card.scores['epoch']} of {recipe.epochs}" if card.scores["epoch"] else ""
     lines = [
         "## Performance",
         "",
-        f"This is {card.describe()['Model']}, from epoch {card.scores['epoch']} of {recipe.epochs}.",
+        f"This is {card.describe()['Model']}{epoch}.",
         f"It works at {spacing}, and was trained on {card.provenance.describe()}.",
         "Its settings are in `models/recipe.json`, and override the defaults above.",
         *card.warnings,

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from trimesh import Trimesh, load_mesh
@@ -40,7 +41,7 @@ class MeasuredCase:
         if mask is None:
             return self._stored(scan, None)
         if measured and measured.content == file_digest(mask):
-            return self._stored(scan, mask)
+            return self._current(scan, mask)
         is_edited = origin_of(mask).stamp is None
         if measured and measured.path != path_key(mask.path):
             # The user measured a mask from elsewhere into this folder, and that is their last word that we know of.
@@ -49,8 +50,20 @@ class MeasuredCase:
             )
             return self._stored(scan, None, [Notice("other_mask_measured", text)] * is_edited)
         if is_edited or measured or not (self.folder.path / MEASUREMENTS).is_file():
-            return self._measured_again(scan, mask)
+            return self._measured_again(scan, mask, "has changed since it was measured")
+        return self._current(scan, mask)
+
+    def _current(self, scan: Volume | None, mask: Source) -> Visit:
+        """An earlier release's figures lack the landmarks and segments that are compared."""
+        if self._values().get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
+            return self._measured_again(scan, mask, "was measured by an earlier release")
         return self._stored(scan, mask)
+
+    def _values(self) -> dict[str, Any]:
+        path = self.folder.path / MEASUREMENTS
+        if not path.is_file() or not isinstance(values := read_json(path), dict):
+            raise UserError(f"{self.folder.name} has no {MEASUREMENTS}. Run inference or measurement on it.")
+        return values
 
     def _scan(self) -> Volume | None:
         if self.scan_source is None:
@@ -70,11 +83,8 @@ class MeasuredCase:
 
     def _stored(self, scan: Volume | None, mask: Source | None, warnings: list[Notice] | None = None) -> Visit:
         """``mask`` is the one that was measured, if the folder holds it."""
-        path = self.folder.path / MEASUREMENTS
-        if not path.is_file():
-            raise UserError(f"{self.folder.name} has no {MEASUREMENTS}. Run inference or measurement on it.")
-        values = read_json(path)
-        if not isinstance(values, dict) or values.get("format_version") != FORMAT_VERSION:
+        values = self._values()
+        if values.get("format_version") != FORMAT_VERSION:
             raise UserError(f"{self.folder.name} was measured by another release. Measure it again with this one.")
         values["case"] = self.folder.name
         for warning in warnings or ():
@@ -94,14 +104,14 @@ class MeasuredCase:
         paths = [self.folder.path / name for name, _ in sorted(intact)]
         return {path.stem: _read_surface(path) for path in paths if path.suffix == ".stl" and "_flow" not in path.stem}
 
-    def _measured_again(self, scan: Volume | None, mask: Source) -> Visit:
-        logger.info("%s: its mask has changed since it was measured, so it is measured afresh.", self.folder.name)
+    def _measured_again(self, scan: Volume | None, mask: Source, why: str) -> Visit:
+        logger.info("%s: its mask %s, so it is measured afresh.", self.folder.name, why)
         task, origin, voxels = self.inputs.task, origin_of(mask), self.inputs.mask(mask, like=scan)
         if scan and not origin.fact("model") and (problem := task.mask_problem(voxels, scan)):
             raise UserError(f"The mask of {self.folder.name} {problem}")
         text = (
-            f"Its mask has changed since it was measured, and was measured afresh here, without --points or "
-            f"--z_range_mm. Its report and {MEASUREMENTS} show the old mask until you run measurement."
+            f"Its mask {why}, and was measured afresh here, without --points or --z_range_mm. Its report and "
+            f"{MEASUREMENTS} show the old figures until you run measurement."
         )
         warnings = [*origin.warnings, Notice("measured_afresh", text)]
         result = task.describe(self.folder.name, voxels, scan, model=origin.fact("model"), warnings=warnings)

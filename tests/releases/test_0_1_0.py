@@ -12,6 +12,7 @@ from custom_components.errors import UserError
 from custom_components.io import write_json
 from custom_components.model.store import read_card
 from custom_components.workflows.compare import compare
+from custom_components.workflows.growth import growth
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, read, run, table, toy_scan, train, voxels, weights
 
@@ -33,6 +34,17 @@ def test_model_gives_the_same_masks_and_keys(stored):
         )  # processors round differently
         old = read(stored / "results" / name / "measurements.json")
         assert old.keys() <= measures.keys() and old["model"] == measures["model"]
+
+
+@pytest.mark.parametrize("stored", [AORTA], indirect=True)
+def test_growth_measures_its_masks_afresh(stored):
+    shutil.copytree(stored / "results/Smith_0", stored / "results/again")
+    (stored / "visits.csv").write_text("case,patient,date\nSmith_0,p,2020-01-15\nagain,p,2021-01-15\n")
+    growth(stored / "results", stored / "visits.csv", stored / "growth")
+    row = next(row for row in table(stored / "growth/growth.csv") if row["target"] == "abdominal")
+    old = read(stored / "results/Smith_0/measurements.json")["aneurysm"]["max_diameter_mm"]
+    assert (float(row["from_mm"]), float(row["change_mm"])) == pytest.approx((old, 0), abs=0.5)
+    assert "an earlier release" in row["warnings"]
 
 
 def test_stopped_run_continues_with_its_optimiser(stored):

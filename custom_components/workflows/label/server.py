@@ -55,9 +55,7 @@ def prepare_app(app: Path, ckpt_dirs: Sequence[Path]) -> list[str]:
         ckpt_dirs = [found[0] for pair in folders if (found := [path for path in pair if (path / WEIGHTS).is_file()])]
     if not ckpt_dirs:
         starters = " ".join(str(BUNDLES / name / "starter") for name in SHIPPED)
-        raise UserError(
-            f'There are no weights to serve. Name trained models, or those trained on simulation: MODELS="{starters}"'
-        )
+        raise UserError(f'There are no weights to serve. Name trained models, or the starters: MODELS="{starters}"')
     names = [_install(app, folder) for folder in ckpt_dirs]
     if len(set(names)) < len(names):
         raise UserError("MONAI Label serves one model of each bundle. Name at most one folder for each.", Fault.SETTING)
