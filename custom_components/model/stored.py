@@ -49,7 +49,7 @@ class StoredModel:
         else:
             starter = self.bundle_root / "starter"
             offer = (
-                f", or try the one that knows only simulated aneurysms: --ckpt_dir {starter}"
+                f", or try the starter: --ckpt_dir {starter}"
                 if starter.is_dir()
                 else ""
             )
