@@ -1,5 +1,6 @@
 """What the aorta's starter learns from: aneurysms grown in real aortas, and drawn abdomens."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,8 +25,9 @@ from .stream import Block, Stream, some_of
 
 SOURCES = {"grown": 0.62, "routine": 0.13, "irregular": 0.15, "portal": 0.06, "plain": 0.04}
 SHOW_ILIACS, THEIR_WEIGHT = ("kits0", "pseudophi"), 2.2
-KINDS = {"lumen": 0.42, "thrombus": 0.36, "bright": 0.12, "body": 0.1}
-LEAST_THROMBUS_VOXELS = 40
+KINDS = {"lumen": 0.39, "thrombus": 0.28, "narrow thrombus": 0.15, "bright": 0.1, "body": 0.08}
+LEAST_THROMBUS_VOXELS, NARROW_VOXELS = 40, 28
+DEPOSIT_WEIGHT, DEPOSIT_VOXELS = 0.5, 600
 JITTER, TURNED, TURN_DEGREES, STRETCH = 0.4, 0.65, (7, 7, 12), 0.11
 BOX_SIDES, BOX_JITTER, BOXES_ANYWHERE = (48, 48, 56, 56, 72), 0.22, 0.08  # at inference, a box's size varies too
 TASK = AortaTask()
@@ -56,13 +58,30 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
     numbers = np.flatnonzero(np.bincount(pieces[pieces > 0]) >= LEAST_THROMBUS_VOXELS)
     lumen = np.argwhere(classes == 1)
     by_slice = 1 / np.bincount(lumen[:, 2])[lumen[:, 2]]
+    deposits = [some_of(rng, pieces == number) for number in numbers]
     pools = {
         "lumen": [rng.choice(lumen, 500, p=by_slice / by_slice.sum())] if len(lumen) else [],
-        "thrombus": [some_of(rng, pieces == number) for number in numbers],
+        "thrombus": deposits,
+        "narrow thrombus": [pool for pool in deposits if np.ptp(pool[:, :2], axis=0).max() < NARROW_VOXELS],
         "bright": [some_of(rng, bright_and_unlabelled(image, classes))],
         "body": [some_of(rng, image.array > TISSUE_HU)],
     }
     return Block(image.array, classes, {kind: [pool for pool in found if len(pool)] for kind, found in pools.items()})
+
+
+class WithDeposits(HierarchicalDiceLoss):
+    """Adds each patch's own thrombus Dice at full resolution. Beside the lumen, a small deposit would count for little.
+
+    It is smoothed by about such a deposit, so that a false one costs as much as a missed one.
+    """
+
+    def forward(self, logits: Tensor | Sequence[Tensor], label: Tensor) -> Tensor:
+        loss = super().forward(logits, label)
+        if logits[0].shape[2:] != label.shape[2:]:
+            return loss
+        marked, true = logits[0].float().softmax(1)[:, 2].flatten(1), (label == 2).flatten(1)
+        dice = (2 * (marked * true).sum(1) + DEPOSIT_VOXELS) / (marked.sum(1) + true.sum(1) + DEPOSIT_VOXELS)
+        return loss + DEPOSIT_WEIGHT * (1 - dice).mean()
 
 
 def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step: int) -> list[Tensor]:
@@ -74,7 +93,7 @@ def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step:
     corners = np.array([view.in_patch(view.target, size)[:2] for view in views])
     corners += (rng.uniform(-BOX_JITTER, BOX_JITTER, (batch, 2)) - 0.5) * box
     corners = np.where(rng.random((batch, 1)) < BOXES_ANYWHERE, rng.uniform(0, room, (batch, 2)), corners)
-    loss = HierarchicalDiceLoss(
+    loss = WithDeposits(
         recipe.class_weights,
         coarse_weight=recipe.coarse_weight,
         patch_weight=recipe.patch_dice_weight,
