@@ -48,11 +48,7 @@ class StoredModel:
             problem = f"Not every fold in {self.folder} is trained yet. Run the same crossval command again."
         else:
             starter = self.bundle_root / "starter"
-            offer = (
-                f", or try the starter: --ckpt_dir {starter}"
-                if starter.is_dir()
-                else ""
-            )
+            offer = f", or try the starter: --ckpt_dir {starter}" if starter.is_dir() else ""
             problem = (
                 f"There are no weights ({WEIGHTS}) in {self.folder}. Train a model and name it with --ckpt_dir{offer}"
             )

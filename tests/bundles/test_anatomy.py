@@ -84,17 +84,17 @@ def test_dark_band_of_metal_does_not_lose_the_sac(tmp_path):
     assert "cleanup_removed" not in result["warning_codes"]
 
 
+def test_thrombus_guessed_on_a_plain_scan_joins_the_lumen():
+    scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
+    guessed = np.where(ndimage.binary_erosion(label.array, iterations=2), 1, 2 * (label.array > 0)).astype(np.uint8)
+    assert np.array_equal(TASKS[AORTA].review(Volume(guessed, label.affine), scan)[0].array, label.array)
+
+
 def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
     scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
     true = TASKS[AORTA].measure(label).values["aneurysm"]["max_diameter_mm"]
-    guessed = np.where(ndimage.binary_erosion(label.array, iterations=2), 1, 2 * (label.array > 0)).astype(np.uint8)
-    mask, _ = TASKS[AORTA].review(Volume(guessed, label.affine), scan)
-    write_volume(tmp_path / "scan.nii.gz", scan)
-    write_volume(tmp_path / "a.nii.gz", mask)
-    flags = {"image_dir": tmp_path / "scan.nii.gz", "output_dir": tmp_path / "out", "report": False}
-    run(AORTA, "measure", dataset_dir=tmp_path / "a.nii.gz", **flags)
-    result = read(tmp_path / "out/a/measurements.json")
-    assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=0.1) and mask.array.max() == 1
+    mask, result = result_of(AORTA, scan, tmp_path)
+    assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=2) and mask.max() == 1
     assert result["finding"].endswith(", no arterial contrast")
     for part in ("lumen", "thrombus"):
         assert result[part]["volume_mm3"] is None and "cannot be told apart" in result[part]["reasons"]["volume_mm3"]

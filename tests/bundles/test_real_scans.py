@@ -6,12 +6,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from custom_components import segment
 from custom_components.runtime.bundles import BUNDLES
 from tests.toys import AORTA, BOTH, HEAD, dice, read, run, voxels
 
 
 @pytest.mark.parametrize("bundle", BOTH)
-def test_starter_is_small_and_says_that_it_knows_only_simulation(bundle):
+def test_starter_is_small_and_says_that_it_knows_only_simulated_aneurysms(bundle):
     starter = BUNDLES / bundle / "starter"
     assert sum(path.stat().st_size for path in starter.iterdir()) <= 8e6
     assert read(starter / "recipe.json")["provenance"]["other_scans"] == 0
@@ -44,6 +45,17 @@ def test_real_series_is_segmented(real_data, bundle, name, tmp_path):
     assert (folder / "segmentation.dcm").exists()
     assert (folder / "scan.nii.gz").exists() == ("uneven" in name)
     assert bundle == HEAD or voxels(folder / "mask.nii.gz").any((0, 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "is_plain"), [("hcc005/plain", True), ("hcc015/portal", False), ("cmb01068/chest", False)]
+)
+def test_starter_takes_no_stomach_colon_or_crus_for_an_aneurysm(real_data, name, is_plain):
+    """It was trained on these scans, which have no abdominal aneurysm."""
+    mask, result = segment(real_data / f"real_ct/train/{name}.nii.gz", BUNDLES / AORTA / "starter")
+    assert 15 < result["aneurysm"]["max_diameter_mm"] < 40 and result["sac"]["max_diameter_mm"] is None
+    assert np.count_nonzero(mask.array == 2) * mask.voxel_mm3 < 1000
+    assert ("no_contrast" in result["warning_codes"]) == is_plain
 
 
 def test_training_fits_a_real_aorta(real_data, tmp_path):
