@@ -11,6 +11,7 @@ from monai.inferers import sliding_window_inference
 from torch import Tensor, nn
 
 from ..errors import Fault, UserError
+from ..networks.blocks import cpu_has_bfloat16
 
 VOXELS_AT_ONCE = 2**19  # small windows are batched up to this; more only spills out of the CPU's cache
 BELL_WIDTH = 0.2  # of a window
@@ -37,14 +38,10 @@ def device_of(network: nn.Module) -> torch.device:
 def probabilities(network: nn.Module, windows: Tensor) -> Tensor:
     """In bfloat16 if the network bears that and the processor has instructions for it, which is half as fast again."""
     device = device_of(network)
-    halves = device.type == "cpu" and getattr(network, "infers_in_bfloat16", False) and _cpu_has_bfloat16()
+    halves = device.type == "cpu" and getattr(network, "infers_in_bfloat16", False) and cpu_has_bfloat16()
     with torch.autocast("cpu", torch.bfloat16, enabled=halves):
         logits = network(windows.to(device))
     return logits.float().contiguous().softmax(1)
-
-
-def _cpu_has_bfloat16() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def slide(

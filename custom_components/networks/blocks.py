@@ -11,6 +11,10 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 
+def cpu_has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def _has_onednn_for(x: Tensor) -> bool:
     exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
     return x.is_cpu and not exporting and torch.backends.mkldnn.is_available()
@@ -67,7 +71,8 @@ class ConvBlock(nn.Sequential):
         statistics = norm.running_mean, norm.running_var, norm.eps
         weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics, norm.weight, norm.bias)
         in_bfloat16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-        tensors = [tensor.to(torch.bfloat16 if in_bfloat16 else torch.float32) for tensor in (x, weight, bias)]
+        precision = torch.bfloat16 if in_bfloat16 and cpu_has_bfloat16() else torch.float32
+        tensors = [tensor.to(precision) for tensor in (x, weight, bias)]
         with torch.autocast("cpu", enabled=False):
             return torch.ops.aten.mkldnn_convolution(*tensors, conv.padding, conv.stride, conv.dilation, 1).relu_()
 
