@@ -21,14 +21,16 @@ from custom_components.transforms.landmarks import TISSUE_HU
 from custom_components.transforms.resample import Grid, resample_label
 from custom_components.transforms.working_grid import to_working_grid
 
+from .clutter import add_clutter
 from .stream import Block, Stream, some_of
 
-SOURCES = {"grown": 0.62, "routine": 0.13, "irregular": 0.15, "portal": 0.06, "plain": 0.04}
-SHOW_ILIACS, THEIR_WEIGHT = ("kits0", "pseudophi"), 2.2
+SOURCES = {"grown": 0.68, "routine": 0.11, "irregular": 0.12, "portal": 0.055, "plain": 0.035}
+SHOW_ILIACS, THEIR_WEIGHT = ("kits0", "pseudophi"), 3
 KINDS = {"lumen": 0.39, "thrombus": 0.28, "narrow thrombus": 0.15, "bright": 0.1, "body": 0.08}
 LEAST_THROMBUS_VOXELS, NARROW_VOXELS = 40, 28
 DEPOSIT_WEIGHT, DEPOSIT_VOXELS = 0.5, 600
 JITTER, TURNED, TURN_DEGREES, STRETCH = 0.4, 0.65, (7, 7, 12), 0.11
+MIRRORED, SHRUNK, SHRUNK_BY = 0.2, 0.2, (1.15, 1.7)  # a shrunk aorta stands in for the iliac arteries that are lacking
 BOX_SIDES, BOX_JITTER, BOXES_ANYWHERE = (48, 48, 56, 56, 72), 0.22, 0.08  # at inference, a box's size varies too
 TASK = AortaTask()
 
@@ -54,6 +56,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
         scan, label = TASK.simulate(seed, protocol=source)
     image = to_working_grid(scan, recipe.spacing, crop_to_body=True)
     classes = resample_label(label, Grid.of(image)).array
+    add_clutter(rng, hu := image.array.astype(np.float32), classes, image.spacing)
     pieces, _ = ndimage.label(classes == 2)  # a pool each, or a large sac would crowd out an iliac one
     numbers = np.flatnonzero(np.bincount(pieces[pieces > 0]) >= LEAST_THROMBUS_VOXELS)
     lumen = np.argwhere(classes == 1)
@@ -66,7 +69,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
         "bright": [some_of(rng, bright_and_unlabelled(image, classes))],
         "body": [some_of(rng, image.array > TISSUE_HU)],
     }
-    return Block(image.array, classes, {kind: [pool for pool in found if len(pool)] for kind, found in pools.items()})
+    return Block.of(hu, classes, pools)
 
 
 class WithDeposits(HierarchicalDiceLoss):
@@ -105,8 +108,11 @@ def losses(network: nn.Module, stream: Stream, recipe: Recipe, batch: int, step:
 
 
 def _turn(rng: np.random.Generator, recipe: Recipe) -> np.ndarray:
+    mirror = np.diag([-1 if rng.random() < MIRRORED else 1, 1, 1])
     if rng.random() > TURNED:
-        return np.eye(3)
+        return mirror
     in_mm = Rotation.from_rotvec(rng.normal(0, TURN_DEGREES), degrees=True).as_matrix()
     in_mm = in_mm * np.exp(rng.uniform(-STRETCH, STRETCH) + rng.uniform(-STRETCH, STRETCH, 3))
-    return in_mm * recipe.spacing / np.array(recipe.spacing)[:, None]
+    if rng.random() < SHRUNK:
+        in_mm *= rng.uniform(*SHRUNK_BY)
+    return mirror @ in_mm * recipe.spacing / np.array(recipe.spacing)[:, None]

@@ -88,7 +88,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
         "artery": [apply_affine(np.linalg.inv(image.affine), wide[:, :3])],
         "bright": [2 * some_of(rng, like_blood)],
     }
-    return Block(image.array, classes, {kind: [pool for pool in found if len(pool)] for kind, found in pools.items()})
+    return Block.of(image.array, classes, pools)
 
 
 def _clickable(rng: np.random.Generator, label: np.ndarray) -> list[np.ndarray]:

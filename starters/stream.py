@@ -27,6 +27,12 @@ class Block:
     label: np.ndarray | Tensor
     centres: dict[str, list[np.ndarray]]
 
+    @classmethod
+    def of(cls, hu: np.ndarray, label: np.ndarray, centres: dict[str, list[np.ndarray]]) -> "Block":
+        """In float16, which holds soft tissue and blood to under 1 HU, so that twice as many can be kept."""
+        filled = {kind: [pool for pool in pools if len(pool)] for kind, pools in centres.items()}
+        return cls(np.ascontiguousarray(hu, np.float16), np.ascontiguousarray(label), filled)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -68,7 +74,7 @@ class Stream:
                 block = self.coming.next(None if len(self.blocks) < FIRST_BLOCKS else 0)
             except multiprocessing.TimeoutError:
                 return
-            hu, label = (torch.from_numpy(np.ascontiguousarray(x)).to(self.device) for x in (block.hu, block.label))
+            hu, label = (torch.from_numpy(x).to(self.device) for x in (block.hu, block.label))
             self.blocks.append(replace(block, hu=hu, label=label))
             self.made += 1
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 CHUNK = 64  # tokens; one state is kept for each chunk
-BLOCK_E = 32
+BLOCK_E = 16  # on an H100, a fifth faster than 32
 WARPS = 1  # sums over a tile then need no shared memory
 
 
