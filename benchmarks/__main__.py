@@ -1,22 +1,27 @@
 """``make bench``: ours and a peer side by side. Name some of the rows to run only those."""
 
+import math
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
+import nibabel as nib
+import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from custom_components.io import read_json
 from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
-from .anatomies import TASKS, parts_of
+from .anatomies import AORTA, HEAD, TASKS, parts_of
+from .convolutions import convolution_gflops, matrix_gflops
 from .scans import write_abdomen, write_head
 from .timing import Timing, measure
-from .works import FOLDER
+from .works import FOLDER, paper_stride
 
 SCANS = {"abdomen": (200, 2.0), "long": (2433, 0.625), "tenth": (243, 0.625)}
+COHORT_SCANS, TIMED_SLABS = 20, 2
 
 
 def scan(name: str) -> str:
@@ -39,17 +44,33 @@ def mamba() -> None:
 
 def mtmu() -> None:
     timings = (measure("forward", kind, repeats=4) for kind in ("ours", "peer"))
-    row("MTMU forward on 96³, against AttentionUnet", *timings, "2 times")
+    row("MTMU forward on 96³, against AttentionUnet", *timings, "5 times")
 
 
 def head() -> None:
-    ours = measure("file_to_mask", "uia_mtmu", scan("head"))
-    row("Head, file to mask, against stock MONAI", ours, measure("stock_pipeline"), "4 times")
+    timings = measure("file_to_mask", HEAD, scan("head")), measure("starter_to_mask", HEAD, "head")
+    peer = measure("stock_pipeline")
+    row("Head, file to mask, against stock MONAI", timings[0], peer, "4 times")
+    row("The same with the starter", timings[1], peer, "3 times, in at most 4 GB")
 
 
 def abdomen() -> None:
-    timings = (measure("file_to_mask", "aaa_cacunet", scan("abdomen"), overlay) for overlay in ("", "paper"))
-    row("Abdomen, file to mask, against paper.json", *timings, "15 times")
+    ours, peer = measure("file_to_mask", AORTA, scan("abdomen")), measure("paper_slabs", str(TIMED_SLABS))
+    slabs = 1 + math.ceil((SCANS["abdomen"][0] - parts_of(AORTA, "paper")("patch_size")[2]) / paper_stride())
+    work = f"Abdomen, file to mask, against paper.json's network alone, scaled from {TIMED_SLABS} slabs to {slabs}"
+    row(work, ours, replace(peer, seconds=peer.seconds * slabs / TIMED_SLABS), "15 times")
+
+
+def cohort() -> None:
+    simulate(TASKS[AORTA], FOLDER / "cohort", cases=COHORT_SCANS, seed=21)
+    timings = (measure("cohort", kind) for kind in ("ours", "plain"))
+    row(f"{COHORT_SCANS} abdomens, files to reports, against one at a time with unfolded norms", *timings, "1.5 times")
+    agreement = []
+    for path in (FOLDER / "cohort_ours").glob("*/mask.nii.gz"):
+        files = path, FOLDER / "cohort_plain" / path.parent.name / path.name
+        ours, theirs = (np.asarray(nib.load(file).dataobj) for file in files)
+        agreement.append(2 * np.sum((ours == theirs) & (ours > 0)) / (np.sum(ours > 0) + np.sum(theirs > 0)))
+    print(f"  The least Dice between their masks: {min(agreement):.5f}", flush=True)
 
 
 def chamfer() -> None:
@@ -58,30 +79,16 @@ def chamfer() -> None:
 
 
 def long() -> None:
-    timings = (measure("file_to_mask", "aaa_cacunet", scan(name), "", "report") for name in ("long", "tenth"))
-    row("2,433 slices, file to report, against 243", *timings, "at most 6 GB and 12 times the time")
+    timings = (measure("file_to_mask", "aaa_cacunet", scan(name), "report") for name in ("long", "tenth"))
+    row("2,433 slices, file to report, against 243", *timings, "at most 4 GB and 12 times the time")
 
 
 def convolutions() -> None:
-    matrix, times = torch.rand(2048, 2048), []
-    for layout in (matrix, matrix.to_mkldnn()):  # torch's default library is slow on some processors
-        for _ in range(4):
-            started = time.perf_counter()
-            torch.nn.functional.linear(layout, matrix)
-            times.append(time.perf_counter() - started)
-    peak = 2 * 2048**3 / min(times) / 1e9
-    print(f"Matrix product: {peak:.0f} GFLOP/s at best, {2 * 2048**3 / min(times[:4]) / 1e9:.0f} with torch's default")
-    for bundle, size in (("uia_mtmu", (96, 96, 96)), ("aaa_cacunet", (160, 160, 48))):
-        network, x = parts_of(bundle)("network").eval(), torch.rand(1, 1, *size)
-        with torch.no_grad():
-            network(x)
-            with torch.profiler.profile() as profile:
-                network(x)
-            with FlopCounterMode(display=False) as counter:
-                network.to("meta")(x.to("meta"))
-        seconds = sum(event.self_cpu_time_total for event in profile.key_averages() if "convolution" in event.key) / 1e6
-        rate = counter.get_flop_counts()["Global"][torch.ops.aten.convolution] / seconds / 1e9
-        print(f"  {bundle}'s convolutions: {rate:.0f} GFLOP/s, {rate / peak:.0%} of that", flush=True)
+    peak = matrix_gflops()
+    print(f"Matrix product: {peak:.0f} GFLOP/s")
+    for bundle, name in ((HEAD, "head"), (AORTA, "abdomen")):
+        rate = convolution_gflops(bundle, FOLDER / f"{scan(name)}.nii.gz")
+        print(f"  {bundle}'s convolutions: {rate:.0f} GFLOP/s, {rate / peak:.0%} of that. Target: 70%", flush=True)
 
 
 def waiting() -> None:
@@ -105,7 +112,7 @@ def gpu() -> None:
     subprocess.run([sys.executable, "-m", "benchmarks.gpu"], check=True)
 
 
-ROWS = (mamba, mtmu, head, abdomen, chamfer, long, convolutions, waiting, measuring, gpu)
+ROWS = (mamba, mtmu, head, abdomen, cohort, chamfer, long, convolutions, waiting, measuring, gpu)
 
 if __name__ == "__main__":
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")

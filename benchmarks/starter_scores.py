@@ -145,11 +145,14 @@ def fine_tuning() -> None:
         root, folder = BUNDLES / bundle, FOLDER / bundle
         simulate(TASKS[bundle], folder / "five", cases=5, seed=23, protocol="low_dose")
         simulate(TASKS[bundle], folder / "low_dose", cases=6, seed=24, protocol="low_dose")
-        for name, start in (("fine_tuned", {"pretrained": root / "starter"}), ("scratch", {"learning_rate": 5e-3})):
-            flags = FINE_TUNING | start | {"patches_per_scan": 64 if bundle == HEAD else 8}
-            run_config(
-                root, "train.json", ["small"], dataset_dir=folder / "five", ckpt_dir=folder / f"{name}_model", **flags
-            )
+        flags = FINE_TUNING | {"dataset_dir": folder / "five", "patches_per_scan": 8}
+        starts = {"fine_tuned": {"pretrained": root / "starter"}, "scratch": {"learning_rate": 5e-3}}
+        if bundle == HEAD:
+            starts["fine_tuned"]["learning_rate"] = 1e-4  # its recipe's
+            starts["scratch"]["patches_per_scan"] = 64  # as its batches are larger
+        for name, start in starts.items():
+            overlays = ["small"] * (name == "scratch")
+            run_config(root, "train.json", overlays, ckpt_dir=folder / f"{name}_model", **flags | start)
             evaluate(bundle, folder / "low_dose", name, folder / f"{name}_model")
 
 

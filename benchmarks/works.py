@@ -10,14 +10,17 @@ from monai.networks.nets import AttentionUnet
 
 from custom_components.io import write_volume
 from custom_components.networks import Mamba
+from custom_components.networks.blocks import ConvBlock
 from custom_components.reports import write_case
-from custom_components.runtime.pipeline import run_steps
+from custom_components.runtime.bundles import BUNDLES, load_config, run_config
+from custom_components.runtime.pipeline import automatic_steps, run_steps
 from custom_components.training.objective import Objective
 from custom_components.training.precision import half_type
 from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from custom_components.transforms.steps import mask_of
+from custom_components.workflows import inference
 
-from .anatomies import HEAD, TASKS, parts_of
+from .anatomies import AORTA, HEAD, TASKS, parts_of
 from .scans import make_seeing
 
 FOLDER = Path("runs/bench")
@@ -42,17 +45,17 @@ def forward(kind: str) -> Work:
     return torch.no_grad()(lambda: network(x))
 
 
-def file_to_mask(bundle: str, name: str, overlay: str = "", report: str = "") -> Work:
-    """The default network and grid, with the ``overlay``'s inference."""
-    task, part, other = TASKS[bundle], parts_of(bundle), parts_of(bundle, *filter(None, [overlay]))
+def file_to_mask(bundle: str, name: str, report: str = "") -> Work:
+    """With the default network and grid."""
+    task, part = TASKS[bundle], parts_of(bundle)
     recipe = part("recipe")
     network = make_seeing(part("network").eval(), recipe)
-    before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.region)]
-    after = [RestoreMaskd(task.label_count, other("recipe").cleanup), ReviewMaskd(task.review)]
+    before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)]
+    after = [RestoreMaskd(task.label_count, recipe.cleanup), ReviewMaskd(task.review)]
 
     def work() -> None:
         data = {"image": FOLDER / f"{name}.nii.gz"}
-        data = run_steps(data, before, other("validate#inferer"), [network], after, lambda: None)
+        data = run_steps(data, before, part("validate#inferer"), [network], after, lambda: None)
         write_volume(FOLDER / name / "mask.nii.gz", mask := mask_of(data))
         assert mask.array.any()
         if report:
@@ -60,6 +63,42 @@ def file_to_mask(bundle: str, name: str, overlay: str = "", report: str = "") ->
             write_case(FOLDER / name, result, task.page(result))
 
     return work
+
+
+def starter_to_mask(bundle: str, name: str) -> Work:
+    """With its real weights, as their doubts decide how many windows are run."""
+    part = load_config(
+        BUNDLES / bundle, "inference.json", ckpt_dir=BUNDLES / bundle / "starter"
+    ).parser.get_parsed_content
+    steps = part("preprocessing"), part("inferer"), [part("network_def").eval()], part("postprocessing")
+
+    def work() -> None:
+        data = automatic_steps({"image": FOLDER / f"{name}.nii.gz"}, *steps, lambda: None)
+        write_volume(FOLDER / name / "mask.nii.gz", mask_of(data))
+
+    return work
+
+
+def cohort(kind: str) -> Work:
+    """The ``plain`` kind takes one case at a time, and leaves the norms unfolded."""
+    if kind == "plain":
+        inference.OVERLAPS_UP_TO_VOXELS = 0
+        ConvBlock._can_fold = lambda *_: False
+    flags = {"dataset_dir": FOLDER / "cohort", "output_dir": FOLDER / f"cohort_{kind}", "overwrite": True}
+    return lambda: run_config(BUNDLES / AORTA, "inference.json", ckpt_dir=BUNDLES / AORTA / "starter", **flags)
+
+
+def paper_slabs(slabs: str) -> Work:
+    """The published inference, on a scan with room for that many slabs."""
+    part = parts_of(AORTA, "paper")
+    (x, y, depth), network, inferer = part("patch_size"), part("network").eval(), part("validate#inferer")
+    image = torch.rand(1, 1, x, y, depth + (int(slabs) - 1) * paper_stride())
+    return lambda: inferer(image, network)
+
+
+def paper_stride() -> int:
+    part = parts_of(AORTA, "paper")
+    return round(part("patch_size")[2] * (1 - part("overlap")))
 
 
 def stock_pipeline() -> Work:

@@ -23,11 +23,11 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def demo(folder: str = "runs/demo") -> None:
-    """Simulate scans, fine-tune the starter models on them, and segment and score others."""
+def demo(folder: str = "runs/demo", bundle: str | None = None) -> None:
+    """Simulate scans, fine-tune the starter models on them, and segment and score others. By default, both bundles."""
     from .workflows.demo import demo
 
-    demo(_path(folder))
+    demo(_path(folder), bundle)
 
 
 def simulate(

@@ -9,7 +9,6 @@ from pathlib import Path
 import fire
 import numpy as np
 import torch
-from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from custom_components import __version__
@@ -22,7 +21,7 @@ from custom_components.training.engine import MAX_GRADIENT_NORM
 
 from .stream import Stream
 
-SAVE_EVERY, WARM_UP_STEPS, AVERAGE_KEEPS, LAST_RATE = 200, 60, 0.995, 0.02
+SAVE_EVERY, WARM_UP_STEPS, AVERAGE_KEEPS, LAST_RATE = 200, 60, 0.998, 0.02
 FIRST_SEED = 1000  # the scores use seeds below it
 
 
@@ -50,8 +49,6 @@ def train(name: str, data: Path, folder: Path, start_from: Path | None, workers:
         rate = np.interp(step, [steps - settings["annealing_steps"], steps], [1, LAST_RATE])
         for group in optimizer.param_groups:
             group["lr"] = float(rate) * min(1, (step - done) / WARM_UP_STEPS) * settings["learning_rate"]
-        if step == max(done, steps - settings["fixed_norm_steps"]) + 1:
-            _fix_norms(network, average.module)
         stream.take_new_blocks()
         terms = torch.stack(lessons.losses(network, stream, recipe, settings["batch_size"], step))
         optimizer.zero_grad()
@@ -71,15 +68,6 @@ def train(name: str, data: Path, folder: Path, start_from: Path | None, workers:
             seconds = time.perf_counter() - started
             print(f"Step {step}, {seconds:.0f} s, {blocks} blocks: losses {means.cpu().numpy().round(3)}", flush=True)
     stream.workers.terminate()
-
-
-def _fix_norms(network: nn.Module, average: nn.Module) -> None:
-    """A small batch's statistics are not those that inference uses, so the last steps learn with the latter."""
-    for ours, steady in zip(network.buffers(), average.buffers(), strict=True):
-        ours.copy_(steady)
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm3d):
-            module.eval()
 
 
 def main(name: str, data: str, folder: str, start_from: str = "", workers: int = 0) -> None:

@@ -20,9 +20,11 @@ def cascade_on_boxes(image: Tensor, network: Any, plan: Windows, box_size: tuple
     image, inside = pad_to(image, [*box_size, depth])
     prior = _first_stage(image, network, plan)
     found = (prior[0, 0] < 0.5).cpu().numpy()
+    prior = prior.half()
     slabs = spread(image.shape[4], depth, plan.overlap)
     weights = blending_weights(slabs).to(image.device)
-    result = image.new_zeros(1, plan.labels, *image.shape[2:], dtype=torch.float16)
+    # NumPy's zeros take no memory until they are written, and most lie outside every box.
+    result = torch.from_numpy(np.zeros((1, plan.labels, *image.shape[2:]), np.float16)).to(image.device)
 
     waiting = {n: 2 * _extent(found[..., slab].any(2)) for n, slab in enumerate(slabs) if found[..., slab].any()}
     started = set(waiting)
@@ -61,7 +63,7 @@ def _second_stage(
     while True:
         (x0, y0), (x1, y1) = box
         parts = slab[:, :, x0:x1, y0:y1], prior[:, :, x0 // 2 : (x1 + 1) // 2, y0 // 2 : (y1 + 1) // 2]
-        logits = network.stage2(network.with_prior(*(part.to(device_of(network)) for part in parts)))[0]
+        logits = network.stage2(network.with_prior(*(part.to(device_of(network), slab.dtype) for part in parts)))[0]
         probabilities = logits.contiguous().softmax(1).to(slab.device)
         plane = (probabilities[0, 0] < 0.5).any(2).cpu().numpy()
         touches = np.array([[-int(plane[0].any()), -int(plane[:, 0].any())], [plane[-1].any(), plane[:, -1].any()]])

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from ..errors import Fault, UserError
 from ..networks.blocks import cpu_has_bfloat16
 
-VOXELS_AT_ONCE = 2**19  # small windows are batched up to this; more only spills out of the CPU's cache
+# Small windows are batched up to this. More only spills out of a CPU's cache, and with less a GPU stands idle.
+VOXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**22}
 BELL_WIDTH = 0.2  # of a window
 SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
@@ -35,6 +36,10 @@ def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
+def windows_at_once(size: Sequence[int], device: torch.device) -> int:
+    return max(1, VOXELS_AT_ONCE[device.type] // math.prod(size))
+
+
 def probabilities(network: nn.Module, windows: Tensor) -> Tensor:
     """In bfloat16 if the network bears that and the processor has instructions for it, which is half as fast again."""
     device = device_of(network)
@@ -48,10 +53,15 @@ def slide(
     image: Tensor, run: Callable[[Tensor], Tensor], size: Sequence[int], overlap: float, device: torch.device
 ) -> Tensor:
     """Blend what ``run`` gives for each window. A scan smaller than the window is padded with air."""
-    batch = max(1, VOXELS_AT_ONCE // math.prod(size))
-    result = sliding_window_inference(
-        image, size, batch, run, overlap, mode="gaussian", sigma_scale=BELL_WIDTH, sw_device=device, device=image.device
-    )
+
+    def padded(windows: Tensor) -> Tensor:
+        windows, inside = pad_to(windows, size)
+        return run(windows)[inside]
+
+    # MONAI would pad the whole scan and its result, which for a long one takes twice the memory.
+    within, batch = np.minimum(size, image.shape[2:]).tolist(), windows_at_once(size, device)
+    blending: dict = {"mode": "gaussian", "sigma_scale": BELL_WIDTH, "sw_device": device, "device": image.device}
+    result = sliding_window_inference(image, within, batch, padded, overlap, **blending)
     assert isinstance(result, Tensor)
     return result
 
@@ -77,7 +87,7 @@ def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: b
     suspect = torch.zeros_like(result[0], dtype=torch.bool)
 
     def run(places: list[tuple[int, ...]]) -> None:
-        count = max(1, VOXELS_AT_ONCE // math.prod(size))
+        count = windows_at_once(size, device_of(network))
         for batch in (places[first : first + count] for first in range(0, len(places), count)):
             shown = torch.stack([image[0, 0][windows[place]] for place in batch])[:, None]
             for place, found in zip(batch, probabilities(network, shown)[:, 1:].to(image.device), strict=True):

@@ -9,36 +9,30 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 STDERR = 2
-_silencing = threading.Lock()
+_silencing, _using_highdicom = threading.Lock(), threading.RLock()
 
 
 @contextmanager
 def quiet_pydicom() -> Iterator[None]:
     """pydicom warns of every value that breaks the standard and quotes it, identifiers included."""
     logger = logging.getLogger("pydicom")
-    logger.addFilter(_drop)
+    drop = logging.Filter("no logger of pydicom's")  # each caller has its own, as another thread may end first
+    logger.addFilter(drop)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.removeFilter(_drop)
+        logger.removeFilter(drop)
 
 
 @contextmanager
 def quiet_highdicom() -> Iterator[None]:
     """highdicom logs the UID of each image that it copies from."""
     logger = logging.getLogger("highdicom")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)  # a filter would not reach its modules' loggers
-    try:
-        with quiet_pydicom():
-            yield
-    finally:
-        logger.setLevel(level)
-
-
-def _drop(record: logging.LogRecord) -> bool:
-    return False
+    with _using_highdicom, ExitStack() as undo, quiet_pydicom():
+        undo.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)  # a filter would not reach its modules' loggers
+        yield
 
 
 @contextmanager

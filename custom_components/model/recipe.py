@@ -63,6 +63,7 @@ class Recipe:
     weight_decay: float = _setting(number(0), 0)
     lr_decay: float = _setting(FRACTION, 1)
     decay_epochs: int = _setting(whole(1), 1)
+    fixed_norms: bool = _setting(BOOLEAN, False)
 
     class_weights: tuple[float, ...] = _setting(several(None, number(0)), ())
     batch_dice: bool = _setting(BOOLEAN, False)

@@ -15,6 +15,12 @@ def cpu_has_bfloat16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+@torch.jit.unused
+def in_float16(x: Tensor) -> bool:
+    kind = x.device.type
+    return not x.is_meta and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.float16
+
+
 def _has_onednn_for(x: Tensor) -> bool:
     exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
     return x.is_cpu and not exporting and torch.backends.mkldnn.is_available()
@@ -85,7 +91,7 @@ class ResidualBlock(nn.Module):
         self.body = nn.Sequential(*(ConvBlock(channels, channels, dilation=dilation) for dilation in dilations))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.body(x)
+        return _sum(self.body(x), x)
 
 
 class UpBlock(nn.Module):
@@ -97,7 +103,12 @@ class UpBlock(nn.Module):
         self.refine = refine
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
-        return self.refine(crop_like(self.up(x), skip) + skip)
+        return self.refine(_sum(crop_like(self.up(x), skip), skip))
+
+
+def _sum(spare: Tensor, other: Tensor) -> Tensor:
+    """In the place of ``spare`` if no gradient needs that, as one more map at full resolution is the peak of memory."""
+    return spare + other if spare.requires_grad or spare.dtype != other.dtype else spare.add_(other)
 
 
 def crop_like(x: Tensor, reference: Tensor) -> Tensor:

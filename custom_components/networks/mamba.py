@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .blocks import in_float16
 from .scan import selective_scan
 
 STEP_RANGE = (1e-3, 1e-1)  # initial step sizes: memories of about ten to a thousand tokens
@@ -45,7 +46,16 @@ class Mamba(nn.Module):
         step, B, C = self.x_proj(u).split([self.dt_rank, self.d_state, self.d_state], dim=-1)
         delta = F.softplus(self.dt_proj(step))  # (B, L, E)
         y = selective_scan(u, delta, -self.A_log.float().exp(), B, C, self.backend)
-        return self.out_proj(torch.addcmul(y, u, self.D) * F.silu(F.linear(x, gate_weight)))
+        gated = torch.addcmul(y, u, self.D) * F.silu(F.linear(x, gate_weight))
+        if not torch.jit.is_scripting() and in_float16(x):
+            return self._projected_in_float32(gated)
+        return self.out_proj(gated)
+
+    @torch.jit.unused
+    def _projected_in_float32(self, gated: Tensor) -> Tensor:
+        """The scan's output is a product of five factors, and can pass float16's 65,504 before any norm bounds it."""
+        with torch.autocast(gated.device.type, enabled=False):
+            return self.out_proj(gated.float())
 
     def _causal_convolution(self, x: Tensor) -> Tensor:
         # As a 2D convolution the channels stay innermost, which saves two transposes of the whole sequence.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..transforms.high_pass import GaussianHighPass
-from .blocks import ConvBlock, ResidualBlock, UpBlock, class_head
+from .blocks import ConvBlock, ResidualBlock, UpBlock, class_head, in_float16
 from .mf_block import MFBlock
 
 STEM_LEVELS = 2  # convolution alone at full and half resolution, where there are too many tokens for a scan
@@ -83,14 +83,9 @@ class MTMU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.takes_points and x.shape[1] == self.in_channels:
             x = torch.cat([x, torch.zeros_like(x[:, :1])], 1)
-        if not torch.jit.is_scripting() and not self.bounded and self._in_float16(x):
+        if not torch.jit.is_scripting() and not self.bounded and in_float16(x):
             return self._in_float32(x)
         return self._logits(x)
-
-    @torch.jit.unused
-    def _in_float16(self, x: Tensor) -> bool:
-        kind = x.device.type
-        return not x.is_meta and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.float16
 
     @torch.jit.unused
     def _in_float32(self, x: Tensor) -> Tensor:

@@ -4,9 +4,10 @@ import logging
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from ..io import Source, file_digest
 from ..io.atomic import PARTIAL_PREFIX
 from ..io.digests import digest_of
 from .case_folder import MEASUREMENT, CaseFolder, path_key
-from .ranks import rank, shared_map
+from .overlap import overlapped
+from .ranks import rank, shared
 from .results import ADVICE, Results, Status
 from .stamps import FORMAT_VERSION, Stamp
 
@@ -28,8 +30,9 @@ class Job:
     """One case's work.
 
     Args:
-        key: gives all that the result depends on.
+        key: gives all that the result depends on, besides the source's own bytes.
         work: fills an empty folder, and returns the facts to record.
+        begin: does what comes before ``work``, and says whether that may then go on beside the next job.
         needs: the files without which an earlier result will not do.
         stands: gives the facts of another kind of run's result, if that already answers this job.
         objection: says why this job must not replace what the folder holds.
@@ -38,6 +41,7 @@ class Job:
     source: Source
     key: Callable[[], Any]
     work: Callable[[Path], dict[str, Any]]
+    begin: Callable[[], bool] = lambda: False
     needs: Collection[str] = ()
     stands: Callable[[CaseFolder], dict[str, Any] | None] = lambda _: None
     objection: Callable[[CaseFolder], str | None] = lambda _: None
@@ -51,41 +55,50 @@ class Cohort:
     results: Results
     outputs: Sequence[str]
 
-    def run(self, jobs: Sequence[Job], after_each: Callable[[], None] = lambda: None) -> list[Status]:
-        def attempt(job: Job) -> Status:
-            status = self._attempt(job)
-            after_each()
-            return status
+    def run(self, jobs: Sequence[Job], after_each: Callable[[Status], None] = lambda _: None) -> list[Status]:
+        def statuses(own: Sequence[Job]) -> Iterator[Status]:
+            for status in overlapped(map(self._begin, own)):
+                after_each(status)
+                yield status
 
-        return shared_map(attempt, jobs, self.kind.capitalize())
+        return shared(statuses, jobs, self.kind.capitalize())
 
-    def _attempt(self, job: Job) -> Status:
-        name, started = job.source.name, time.perf_counter()
-        folder = CaseFolder(self.results.path, name)
-        staged = self.results.path / f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}"
-        done = {"case": name, "status": "done", "error": None}
+    def _begin(self, job: Job) -> Status | Callable[[], Status]:
+        folder, started = CaseFolder(self.results.path, job.source.name), time.perf_counter()
         try:
-            self.results.require_free_name(name)
+            self.results.require_free_name(folder.name)
             self._refuse_edits(folder)
-            key = digest_of(FORMAT_VERSION, __version__, job.key())
+            settings, content = job.key(), file_digest(job.source)
+            key = digest_of(FORMAT_VERSION, __version__, content, settings)
             if not self.results.overwrite and (facts := self._reusable(folder, job, key) or job.stands(folder)):
-                return done | {"reused": True, **_public(facts)}
+                return _done(folder, facts, reused=True)
             self._refuse(folder, job.objection(folder))
-            content, facts = file_digest(job.source), job.work(staged)
-            self._refuse_edits(folder)  # someone may have saved an edit meanwhile
-            stamp = Stamp(path_key(job.source.path), content, self.results.task.name, key, facts=facts)
-            folder.commit(self.kind, staged, stamp, self.outputs)
-            return done | {"reused": False, "seconds": round(time.perf_counter() - started, 2), **_public(facts)}
+            stamp = Stamp(path_key(job.source.path), content, self.results.task.name, key)
+            finish = partial(self._finish, job, folder, stamp, started)
+            return finish if job.begin() else finish()
         except Exception as error:  # even a fault of ours must not cost the rest of the cohort
-            if not isinstance(error, UserError):
-                logger.exception("Unexpected error in %s", name)
-                error = UserError(f"{job.source.path}: {type(error).__name__}: {error}", Fault.UNEXPECTED)
-            if error.code != Fault.PROTECTED:
-                self._retire_if_outdated(folder, job.source)
-            message = str(error).replace(str(staged), str(folder.path))
-            return {"case": name, "status": "failed", "error": message, "error_code": error.code}
+            return self._failed(job, folder, error)
+
+    def _finish(self, job: Job, folder: CaseFolder, stamp: Stamp, started: float) -> Status:
+        staged = self.results.path / f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}"
+        try:
+            facts = job.work(staged)
+            self._refuse_edits(folder)  # someone may have saved an edit meanwhile
+            folder.commit(self.kind, staged, replace(stamp, facts=facts), self.outputs)
+            return _done(folder, facts, reused=False, seconds=round(time.perf_counter() - started, 2))
+        except Exception as error:
+            status = self._failed(job, folder, error)
+            return status | {"error": status["error"].replace(str(staged), str(folder.path))}
         finally:
             shutil.rmtree(staged, ignore_errors=True)
+
+    def _failed(self, job: Job, folder: CaseFolder, error: Exception) -> Status:
+        if not isinstance(error, UserError):
+            logger.error("Unexpected error in %s", folder.name, exc_info=error)
+            error = UserError(f"{job.source.path}: {type(error).__name__}: {error}", Fault.UNEXPECTED)
+        if error.code != Fault.PROTECTED:
+            self._retire_if_outdated(folder, job.source)
+        return {"case": folder.name, "status": "failed", "error": str(error), "error_code": error.code}
 
     def _refuse_edits(self, folder: CaseFolder) -> None:
         foreign = folder.foreign_files(self.outputs)
@@ -130,8 +143,9 @@ def is_of_another_input(folder: CaseFolder, kind: str, source: Source) -> bool:
     return stamp is not None and stamp.path != path_key(source.path) and stamp.content != file_digest(source)
 
 
-def _public(facts: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in facts.items() if name not in ("lasting_warnings", "grid", "measured_with")}
+def _done(folder: CaseFolder, facts: dict[str, Any], **how: Any) -> Status:
+    public = {name: value for name, value in facts.items() if name not in ("lasting_warnings", "grid", "measured_with")}
+    return {"case": folder.name, "status": "done", "error": None, **how, **public}
 
 
 def conclude(statuses: Sequence[Status], output_dir: Path) -> None:

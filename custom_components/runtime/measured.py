@@ -39,7 +39,7 @@ class MeasuredCase:
         mask = source_of(path) if (path := self.folder.path / RESULT_MASK).is_file() else None
         measured = stamps.get(MEASUREMENT)
         if mask is None:
-            return self._stored(scan, None)
+            return self._stored(self._values(), scan, None)
         if measured and measured.content == file_digest(mask):
             return self._current(scan, mask)
         is_edited = origin_of(mask).stamp is None
@@ -48,16 +48,16 @@ class MeasuredCase:
             text = (
                 f"Its {RESULT_MASK} was edited, but the figures are of another mask that was measured into its folder."
             )
-            return self._stored(scan, None, [Notice("other_mask_measured", text)] * is_edited)
+            return self._stored(self._values(), scan, None, [Notice("other_mask_measured", text)] * is_edited)
         if is_edited or measured or not (self.folder.path / MEASUREMENTS).is_file():
             return self._measured_again(scan, mask, "has changed since it was measured")
         return self._current(scan, mask)
 
     def _current(self, scan: Volume | None, mask: Source) -> Visit:
         """An earlier release's figures lack the landmarks and segments that are compared."""
-        if self._values().get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
+        if (values := self._values()).get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
             return self._measured_again(scan, mask, "was measured by an earlier release")
-        return self._stored(scan, mask)
+        return self._stored(values, scan, mask)
 
     def _values(self) -> dict[str, Any]:
         path = self.folder.path / MEASUREMENTS
@@ -81,9 +81,10 @@ class MeasuredCase:
             f"The scan for {self.folder.name} in --image_dir is not the one that its result was made from."
         )
 
-    def _stored(self, scan: Volume | None, mask: Source | None, warnings: list[Notice] | None = None) -> Visit:
+    def _stored(
+        self, values: dict[str, Any], scan: Volume | None, mask: Source | None, warnings: list[Notice] | None = None
+    ) -> Visit:
         """``mask`` is the one that was measured, if the folder holds it."""
-        values = self._values()
         if values.get("format_version") != FORMAT_VERSION:
             raise UserError(f"{self.folder.name} was measured by another release. Measure it again with this one.")
         values["case"] = self.folder.name

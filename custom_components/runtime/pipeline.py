@@ -65,7 +65,10 @@ def automatic_steps(
 
 def final_steps(data: Data, networks: list[nn.Module], postprocessing: Any, patch_size: Sequence[int]) -> Data:
     """Points and measuring come last, so that no step of the user's undoes the one or escapes the other."""
-    data = follow_points(data, networks, patch_size)
+    return measured(follow_points(data, networks, patch_size), postprocessing)
+
+
+def measured(data: Data, postprocessing: Any) -> Data:
     for step in filter(is_measuring, steps_of(postprocessing)):
         data = step(data)
     return data

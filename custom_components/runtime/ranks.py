@@ -72,6 +72,13 @@ def progress(items: Iterable[Item] | None, description: str, unit: str = "scan",
 
 def shared_map(work: Callable[[Item], Result], items: Sequence[Item], description: str | None = None) -> list[Result]:
     """``work`` on each item exactly once among the ranks. Every rank gets all the results, in the items' order."""
+    return shared(lambda own: map(work, own), items, description)
+
+
+def shared(
+    results_of: Callable[[Sequence[Item]], Iterable[Result]], items: Sequence[Item], description: str | None = None
+) -> list[Result]:
+    """The same, for work that takes a rank's whole share."""
     own = items[rank() :: world_size()]
-    shares = gather([work(item) for item in (progress(own, description) if description else own)])
+    shares = gather(list(progress(results_of(own), description, total=len(own)) if description else results_of(own)))
     return [shares[index % world_size()][index // world_size()] for index in range(len(items))]

@@ -59,6 +59,10 @@ class Task(ABC):
         """The part of a scan in RAS order that a network needs to see."""
         return scan
 
+    def shown(self, scan: Volume) -> Volume:
+        """What inference shows a network of a scan in RAS order."""
+        return self.region(scan)
+
     def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
         return patch_centres(label, [np.flatnonzero(bright_and_unlabelled(image, label))])
 

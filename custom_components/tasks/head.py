@@ -24,7 +24,7 @@ from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, pa
 from ..transforms.corrections import amend_without_model
 from ..transforms.evidence import Evidence
 from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
-from ..voxels import ALL_NEIGHBOURS
+from ..voxels import ALL_NEIGHBOURS, crop
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
 
 KEYS = (
@@ -93,13 +93,20 @@ class HeadTask(Task):
     def region(self, scan: Volume) -> Volume:
         return without_neck_and_chest(scan)
 
+    def shown(self, scan: Volume) -> Volume:
+        """A trunk would take many minutes at a head's resolution, and ``review`` would then empty its mask."""
+        return crop(scan, (slice(0, 8),) * 3) if self._is_trunk(scan) else self.region(scan)
+
+    def _is_trunk(self, scan: Volume) -> bool:
+        return self.check_anatomy and (part := body_part(scan)).has_fat_or_lung and not part.has_brain
+
     def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
         lesions, _ = ndimage.label(label, ALL_NEIGHBOURS)  # a pool each, or the large would crowd out the small
         bright = np.flatnonzero(bright_and_unlabelled(image, label))
         return patch_centres(lesions, [bright, *aneurysm_look_alikes(image, label)])
 
     def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
-        if self.check_anatomy and (part := body_part(scan)).has_fat_or_lung and not part.has_brain:
+        if self._is_trunk(scan):
             return emptied(mask), [wrong_body_part("it shows fat or lung and no brain")]
         return mask, []
 

@@ -87,7 +87,7 @@ class Trainer(engines.Trainer):
             raise UserError(
                 "On the CPU, --amp true is safe only for MTMU and CACUNet. Leave it out for others.", Fault.SETTING
             )
-        self.progress, self.epochs_scheduled = progress, 0
+        self.progress, self.epochs_scheduled, self.fixed_norms = progress, 0, patches.recipe.fixed_norms
         self.objective = Objective(self.network, self.loss_function, patches.recipe.box_size, self.inferer).to(device)
         self.norms = [module for module in self.network.modules() if isinstance(module, nn.BatchNorm3d)]
         self.earlier_steps = int(self.norms[0].num_batches_tracked or 0) if self.norms else 0  # a pretrained model's
@@ -125,6 +125,8 @@ class Trainer(engines.Trainer):
             self._step_schedule(figures)
         self.epochs_scheduled = self.progress.epoch
         self.step_module.train()
+        for norm in self.norms:
+            norm.train(not self.fixed_norms)
         self.losses: list[float] = []
         self.data_wait_s = 0.0
         self._idle_since = time.perf_counter()

@@ -113,7 +113,7 @@ def _job(inference: Inference, reader: Inputs, case: LabelledCase, predictions: 
             raise UserError(predictions.failures[case.name])
         mask = predictions.masks[case.name]
         origin = origin_of(mask)
-        inputs = dataset.digest(case.image, case.label), reader.digest(mask), origin.as_json(), origin.fact("evidence")
+        inputs = dataset.digest(case.label), reader.digest(mask), origin.as_json(), origin.fact("evidence")
         return [FORMAT_VERSION, *inputs, dataset.task.measure_settings, inference.report, inference.measures]
 
     return Job(case.image, key, partial(_score, inference, reader, case, predictions))

@@ -10,7 +10,7 @@ from monai.transforms import Compose
 from torch import nn
 
 from ..errors import Fault, UserError
-from ..io import Source, file_digest, write_dicom_report, write_dicom_seg, write_volume
+from ..io import Source, write_dicom_report, write_dicom_seg, write_volume
 from ..io.digests import grid_digest
 from ..io.layouts.discovery import unread_files
 from ..io.points import Point, points_for
@@ -25,11 +25,14 @@ from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
 from ..runtime.effects import INFERENCE_PARTS
 from ..runtime.events import ScanEvents
 from ..runtime.parts import parts_digest
-from ..runtime.pipeline import run_steps, steps_of
+from ..runtime.pipeline import automatic_steps, measured, steps_of
+from ..runtime.pointing import follow_points
 from ..runtime.results import DICOM_SEG, DICOM_SR, Results, Status
 from ..transforms import MeasureMaskd
 from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION
 from ..transforms.steps import Data, evidence_of, mask_of
+
+OVERLAPS_UP_TO_VOXELS = 512 * 512 * 600  # a larger scan is finished before the next is read
 
 
 class Inference(ScanEvents):
@@ -66,7 +69,8 @@ class Inference(ScanEvents):
         self.points, self.overwrite, self.report = points, overwrite, report
         self.dicom_seg, self.dicom_sr, self.distributed = dicom_seg, dicom_sr, distributed
         self.measures = any(isinstance(step, MeasureMaskd) for step in steps_of(postprocessing))
-        self._computed: Data | None = None
+        self._segmented: dict[str, Data] = {}
+        self._computed: dict[str, Data] = {}
 
     def results(self) -> Results:
         return Results(self.output_dir, self.dataset.task, overwrite=self.overwrite)
@@ -119,7 +123,7 @@ class Inference(ScanEvents):
 
     def _job(self, source: Source, networks: list[nn.Module], settings: list[Any], points: list[Point]) -> Job:
         def key() -> list[Any]:
-            return [file_digest(source), self.dataset.offset_of(source), settings, [vars(point) for point in points]]
+            return [self.dataset.offset_of(source), settings, [vars(point) for point in points]]
 
         def objection(folder: CaseFolder) -> str | None:
             if is_of_another_input(folder, INFERENCE, source):
@@ -132,19 +136,19 @@ class Inference(ScanEvents):
             DICOM_SEG: self.dicom_seg and source.is_dicom,
             DICOM_SR: self.dicom_sr and self.measures and source.is_dicom,
         }
-        work = partial(self._one, source, networks, points)
-        return Job(source, key, work, needs=[name for name, wanted in needs.items() if wanted], objection=objection)
+        begin, work = partial(self._segment, source, networks, points), partial(self._write, source)
+        return Job(source, key, work, begin, [name for name, wanted in needs.items() if wanted], objection=objection)
 
-    def _one(self, source: Source, networks: list[nn.Module], points: list[Point], folder: Path) -> dict[str, Any]:
-        data = run_steps(
-            {"source": source, "image": source.path, "points": points},
-            self.preprocessing,
-            self.inferer,
-            networks,
-            self.postprocessing,
-            partial(self.dataset.scan, source),
-            self.model.card.recipe.patch_size,
-        )
+    def _segment(self, source: Source, networks: list[nn.Module], points: list[Point]) -> bool:
+        """All that a network or a step of the user's does, so that those run in order and in the main thread."""
+        data: Data = {"source": source, "image": source.path, "points": points}
+        read = partial(self.dataset.scan, source)
+        data = automatic_steps(data, self.preprocessing, self.inferer, networks, self.postprocessing, read)
+        self._segmented[source.name] = follow_points(data, networks, self.model.card.recipe.patch_size)
+        return data["scan"].array.size <= OVERLAPS_UP_TO_VOXELS
+
+    def _write(self, source: Source, folder: Path) -> dict[str, Any]:
+        data = measured(self._segmented.pop(source.name), self.postprocessing)
         card, task, mask = self.model.card, self.dataset.task, mask_of(data)
         write_volume(folder / RESULT_MASK, mask, data["scan"].forms)
         if data["scan"].regridded:
@@ -162,7 +166,7 @@ class Inference(ScanEvents):
                 write_dicom_report(folder / DICOM_SR, task.parts(result.morphometry.values), source, notes=notes)
             lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
             facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
-        self._computed = data
+        self._computed[source.name] = data
         return facts | {
             "lasting_warnings": [(warning.code, warning) for warning in lasting],
             "evidence": data.get("evidence") or evidence_of(data).as_json(),
@@ -170,7 +174,6 @@ class Inference(ScanEvents):
             "hu_offset": data["scan"].hu_offset,
         }
 
-    def _tell_handlers(self) -> None:
-        if self._computed:
-            self.announce(self._computed)
-        self._computed = None
+    def _tell_handlers(self, status: Status) -> None:
+        if data := self._computed.pop(status["case"], None):
+            self.announce(data)

@@ -37,7 +37,7 @@ def segment(
     recipe = model.card.recipe
     task = task_for(recipe.bundle, recipe.labels)
     given = [point(kind, place, task.point_kinds, "points") for kind, place in points]
-    preprocessing = [LoadScand(hu_offset), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.region)]
+    preprocessing = [LoadScand(hu_offset), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)]
     inferer = ScanInferer(
         task.label_count, recipe.patch_size, recipe.overlap, recipe.strategy, recipe.box_size, task.repeats_end_slices
     )

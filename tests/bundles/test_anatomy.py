@@ -11,6 +11,7 @@ from custom_components import segment
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
 from custom_components.runtime.bundles import BUNDLES
+from custom_components.tasks import HeadTask
 from custom_components.voxels import bounding_box, crop
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, HEAD, TASKS, dice, read, run, table, toy_scan, voxels
@@ -46,6 +47,17 @@ def test_other_part_of_the_body_gets_no_mask_and_says_why(bundle, shown, tmp_pat
     assert_wrong_part(*result_of(bundle, scan, tmp_path), tmp_path)
 
 
+def test_head_model_is_spared_a_trunk_unless_the_check_is_off():
+    trunk, head = simulated(AORTA, 0)[0], simulated(HEAD, 0)[0]
+    assert HeadTask().shown(trunk).array.size <= 8**3
+    assert (
+        HeadTask(check_anatomy=False).shown(trunk).array.shape
+        == HeadTask().region(trunk).array.shape
+        == trunk.array.shape
+    )
+    assert HeadTask().shown(head).array.shape == head.array.shape
+
+
 def test_real_chest_has_no_intracranial_aneurysms(real_data, tmp_path):
     assert_wrong_part(*result_of(HEAD, read_scan(source_of(real_data / "aorta_cta/ct.nii.gz")), tmp_path), tmp_path)
 
@@ -66,7 +78,7 @@ def test_tight_crop_of_the_brains_arteries_is_not_the_wrong_part(tight_crop):
     assert "wrong_body_part" not in result["warning_codes"] and mask.any()
 
 
-@pytest.mark.xfail(strict=True, reason="the starter, which works at 1 mm, marks little of this sac")
+@pytest.mark.xfail(strict=True, reason="the starter marks only the dome of this sac, which is wedged into the siphon")
 def test_tight_crop_of_the_brains_arteries_still_gets_its_aneurysm(tight_crop):
     label, mask, _ = tight_crop
     assert dice(mask > 0, label.array > 0) > 0.6
@@ -98,6 +110,17 @@ def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
     assert result["finding"].endswith(", no arterial contrast")
     for part in ("lumen", "thrombus"):
         assert result[part]["volume_mm3"] is None and "cannot be told apart" in result[part]["reasons"]["volume_mm3"]
+
+
+def test_given_mask_of_a_plain_scan_keeps_its_diameter(tmp_path):
+    scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
+    write_volume(tmp_path / "scans/a.nii.gz", scan)
+    write_volume(tmp_path / "masks/a.nii.gz", label)
+    folders = {"dataset_dir": tmp_path / "masks", "image_dir": tmp_path / "scans", "output_dir": tmp_path / "out"}
+    run(AORTA, "measure", report=False, **folders)
+    result, true = read(tmp_path / "out/a/measurements.json"), TASKS[AORTA].measure(label).values["aneurysm"]
+    assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true["max_diameter_mm"], abs=0.1)
+    assert result["lumen"]["volume_mm3"] is None
 
 
 @pytest.fixture
