@@ -27,7 +27,7 @@ COHORT_SCANS, TIMED_SLABS = 20, 2
 def scan(name: str) -> str:
     path = FOLDER / f"{name}.nii.gz"
     if not path.exists():
-        write_abdomen(path, *SCANS[name]) if name in SCANS else write_head(path)
+        write_abdomen(path, *SCANS[name]) if name in SCANS else write_head(path, marked=name == "head")
     return name
 
 
@@ -48,7 +48,7 @@ def mtmu() -> None:
 
 
 def head() -> None:
-    timings = measure("file_to_mask", HEAD, scan("head")), measure("starter_to_mask", HEAD, "head")
+    timings = measure("file_to_mask", HEAD, scan("head")), measure("starter_to_mask", HEAD, scan("unmarked_head"))
     peer = measure("stock_pipeline")
     row("Head, file to mask, against stock MONAI", timings[0], peer, "4 times")
     row("The same with the starter", timings[1], peer, "3 times, in at most 4 GB")

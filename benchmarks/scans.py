@@ -25,7 +25,7 @@ BRIGHTEST_OTHER_HU = 550
 MARKERS = {"uia_mtmu": {1: 900}, "aaa_cacunet": {1: 1200, 2: 850}}
 
 
-def write_head(path: Path) -> None:
+def write_head(path: Path, *, marked: bool = True) -> None:
     """512 × 512 × 300 at 0.45 × 0.45 × 0.6 mm, with the whole head in view."""
     rng = np.random.default_rng(1)
     low = np.array([-115, -127, -85])
@@ -33,7 +33,7 @@ def write_head(path: Path) -> None:
     paint_skull(canvas)
     paint_veins(canvas, 400)
     label = paint_arteries(canvas, draw_arteries(rng), draw_sacs(rng), 400)
-    _write(path, "uia_mtmu", canvas, label, low, (0.45, 0.45, 0.6), 300)
+    _write(path, "uia_mtmu", canvas, label, low, (0.45, 0.45, 0.6), 300, marked=marked)
 
 
 def write_abdomen(path: Path, slices: int, thickness_mm: float) -> None:
@@ -48,15 +48,23 @@ def write_abdomen(path: Path, slices: int, thickness_mm: float) -> None:
 
 
 def _write(
-    path: Path, bundle: str, canvas: Canvas, label: np.ndarray, low: np.ndarray, spacing: tuple[float, ...], slices: int
+    path: Path,
+    bundle: str,
+    canvas: Canvas,
+    label: np.ndarray,
+    low: np.ndarray,
+    spacing: tuple[float, ...],
+    slices: int,
+    *,
+    marked: bool = True,
 ) -> None:
     affine = np.diag([*spacing, 1.0])
     affine[:3, 3] = low
     grid = Grid((512, 512, slices), affine)
-    hu = resample_scan(Volume(np.minimum(canvas.hu, BRIGHTEST_OTHER_HU), canvas.affine), grid).array
+    hu = resample_scan(Volume(canvas.hu.clip(max=BRIGHTEST_OTHER_HU if marked else np.inf), canvas.affine), grid).array
     classes = resample_label(Volume(label, canvas.affine), grid).array
     for row, labels in zip(hu, classes, strict=True):
-        for value, marker in MARKERS[bundle].items():
+        for value, marker in MARKERS[bundle].items() if marked else ():
             row[labels == value] = marker
         row += canvas.rng.integers(-20, 21, row.shape, np.int16)  # noise makes the file as slow to unpack as a real one
     write_volume(path, Volume(hu, affine))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..networks import is_cascade
 from ..transforms.working_grid import slices_to_repeat
 from .cascade import cascade_on_boxes
+from .screened import screened_windows
 from .windows import Windows, blended_windows, device_of, majority_vote
 
 
@@ -20,7 +21,7 @@ class ScanInferer(Inferer):
 
     Args:
         labels: how many classes there are besides the background.
-        strategy: ``fast``, ``exhaustive`` or ``voting``; see docs/results.md.
+        strategy: ``fast``, ``screened``, ``exhaustive`` or ``voting``; see docs/results.md.
         box_size: in plane, the smallest box for a cascade's second stage.
         repeat_end_slices: extend a scan that is shorter than a patch by its end slices, and not with air.
     """
@@ -45,6 +46,8 @@ class ScanInferer(Inferer):
             return self(F.pad(image, (below, above, 0, 0, 0, 0), mode="replicate"), network)[..., below:-above]
         if self.strategy == "voting":
             return majority_vote(image, network, self.windows)
+        if self.strategy == "screened":
+            return screened_windows(image, network, self.windows)
         if self.strategy == "fast" and is_cascade(network):
             return cascade_on_boxes(image, network, self.windows, tuple(self.box_size or self.windows.size[:2]))
         return blended_windows(image, network, self.windows, fast=self.strategy == "fast")

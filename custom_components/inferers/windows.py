@@ -18,6 +18,7 @@ VOXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**22}
 BELL_WIDTH = 0.2  # of a window
 SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
+Place = tuple[int, ...]  # a window's number along each axis
 
 
 @dataclass(frozen=True)
@@ -72,37 +73,54 @@ def fitted(size: Sequence[int], shape: Sequence[int]) -> list[int]:
     return [*plane, size[2]]
 
 
-def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: bool) -> Tensor:
-    """Windows of the training size, weighted towards their middles.
+class Blend:
+    """Windows of the training size, weighted towards their middles. One that is never added counts as background."""
 
-    The fast strategy skips those that hold only air. From an overlap of a half it also screens first, with a quarter
-    of the windows, and runs the others only where it saw something. There the result is the exhaustive one.
-    """
-    size = fitted(plan.size, image.shape[2:]) if takes_any_size(network) else list(plan.size)
-    image, inside = pad_to(image, size)
-    along = [spread(length, side, plan.overlap) for length, side in zip(image.shape[2:], size, strict=True)]
-    windows = {place: tuple(along[axis][n] for axis, n in enumerate(place)) for place in np.ndindex(*map(len, along))}
-    weights = [blending_weights(spans).to(image.device) for spans in along]
-    result = image.new_zeros(plan.labels, *image.shape[2:])
-    suspect = torch.zeros_like(result[0], dtype=torch.bool)
+    def __init__(self, image: Tensor, network: nn.Module, plan: Windows) -> None:
+        self.network = network
+        self.size = fitted(plan.size, image.shape[2:]) if takes_any_size(network) else list(plan.size)
+        self.image, self.inside = pad_to(image, self.size)
+        self.along = [spread(n, side, plan.overlap) for n, side in zip(self.image.shape[2:], self.size, strict=True)]
+        places = np.ndindex(*map(len, self.along))
+        self.windows = {place: tuple(self.along[axis][n] for axis, n in enumerate(place)) for place in places}
+        self.weights = [blending_weights(spans).to(image.device) for spans in self.along]
+        self.total = image.new_zeros(plan.labels, *self.image.shape[2:])
 
-    def run(places: list[tuple[int, ...]]) -> None:
-        count = windows_at_once(size, device_of(network))
+    def share_of(self, place: Place) -> Tensor:
+        x, y, z = (self.weights[axis][n] for axis, n in enumerate(place))
+        return x[:, None, None] * y[:, None] * z
+
+    def add(self, places: list[Place], suspect: Tensor | None = None) -> None:
+        """``suspect`` is set wherever one of these windows sees anything."""
+        count = windows_at_once(self.size, device_of(self.network))
         for batch in (places[first : first + count] for first in range(0, len(places), count)):
-            shown = torch.stack([image[0, 0][windows[place]] for place in batch])[:, None]
-            for place, found in zip(batch, probabilities(network, shown)[:, 1:].to(image.device), strict=True):
-                x, y, z = (weights[axis][n] for axis, n in enumerate(place))
-                result[(slice(None), *windows[place])] += found * (x[:, None, None] * y[:, None] * z)
-                suspect[windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY
+            shown = torch.stack([self.image[0, 0][self.windows[place]] for place in batch])[:, None]
+            for place, found in zip(batch, probabilities(self.network, shown)[:, 1:].to(shown.device), strict=True):
+                self.total[(slice(None), *self.windows[place])] += found * self.share_of(place)
+                if suspect is not None:
+                    suspect[self.windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY
 
-    places = [place for place, window in windows.items() if not fast or image[0, 0][window].amax() > 0]
-    screening = {place for place in places if not fast or plan.overlap < 0.5 or _screens(place, along)}
-    run(sorted(screening))
-    run([place for place in places if place not in screening and suspect[windows[place]].any()])
-    return result[None][inside]
+    @property
+    def result(self) -> Tensor:
+        return self.total[None][self.inside]
 
 
-def _screens(place: tuple[int, ...], along: list[list[slice]]) -> bool:
+def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: bool) -> Tensor:
+    """The fast strategy skips the windows that hold only air.
+
+    From an overlap of a half it also screens first, with a quarter of the windows, and runs the others only where it
+    saw something. There the result is the exhaustive one.
+    """
+    blend = Blend(image, network, plan)
+    suspect = torch.zeros_like(blend.total[0], dtype=torch.bool)
+    places = [place for place, window in blend.windows.items() if not fast or blend.image[0, 0][window].amax() > 0]
+    screening = {place for place in places if not fast or plan.overlap < 0.5 or _screens(place, blend.along)}
+    blend.add(sorted(screening), suspect)
+    blend.add([place for place in places if place not in screening and suspect[blend.windows[place]].any()])
+    return blend.result
+
+
+def _screens(place: Place, along: list[list[slice]]) -> bool:
     """Every other window, which together cover the scan, and those centred on their corners."""
     covering = all(n % 2 == 0 or n == len(spans) - 1 for n, spans in zip(place, along, strict=True))
     return covering or all(n % 2 for n in place)

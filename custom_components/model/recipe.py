@@ -42,7 +42,7 @@ class Recipe:
     patch_size: tuple[int, ...] = _setting(several(3, whole(8, 1024)))
     box_size: tuple[int, ...] | None = _setting(optional(several(2, whole(8, 1024))), None)
 
-    strategy: str = _setting(one_of("fast", "exhaustive", "voting"), "exhaustive")
+    strategy: str = _setting(one_of("fast", "screened", "exhaustive", "voting"), "exhaustive")
     overlap: float = _setting(number(0, 0.95))
     cleanup: str = _setting(one_of("none", "tree", "largest"), "none")
     min_confidence: float = _setting(FRACTION, 0)

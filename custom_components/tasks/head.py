@@ -95,7 +95,8 @@ class HeadTask(Task):
 
     def shown(self, scan: Volume) -> Volume:
         """A trunk would take many minutes at a head's resolution, and ``review`` would then empty its mask."""
-        return crop(scan, (slice(0, 8),) * 3) if self._is_trunk(scan) else self.region(scan)
+        glance = Volume(scan.array[::3, ::3], scan.affine @ np.diag([3, 3, 1, 1]))  # spares a head the full look
+        return crop(scan, (slice(0, 8),) * 3) if self._is_trunk(glance) and self._is_trunk(scan) else self.region(scan)
 
     def _is_trunk(self, scan: Volume) -> bool:
         return self.check_anatomy and (part := body_part(scan)).has_fat_or_lung and not part.has_brain

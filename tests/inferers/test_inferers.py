@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -91,6 +92,33 @@ def test_short_abdomen_is_extended_by_its_end_slices():
     network.stage2.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0][0, 0].amax((0, 1))))
     torch.testing.assert_close(predict(image, network, small())[:, :1].float(), image, atol=2e-3, rtol=0)
     assert shown[0].tolist() == [1] * 16
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_screened_result_is_exhaustive_at_a_lesion_and_keeps_a_faint_mark(seed):
+    class Uneven(torch.nn.Module):
+        """Its answer is the image, less a little that depends on where the window's edges fall."""
+
+        takes_any_size = bool(seed % 2)
+
+        def __init__(self):
+            super().__init__()
+            self.anchor, self.voxels = torch.nn.Parameter(torch.zeros(1)), 0
+
+        def forward(self, x):
+            self.voxels += x.numel()
+            found = x * torch.linspace(0.9, 1, x.shape[2])[:, None, None]
+            return torch.cat([1 - found, found], 1).log()
+
+    rng = np.random.default_rng(seed)
+    image = torch.full((1, 1, *rng.integers([90, 90, 9], [170, 110, 100])), 0.01)
+    x, y, z = rng.integers(0, np.subtract(image.shape[2:], [45, 3, 3]))
+    image[..., x : x + 3, y : y + 3, z : z + 3], image[..., -3:, y : y + 3, z : z + 3] = 0.95, 0.4
+    networks = {strategy: Uneven() for strategy in ("screened", "exhaustive")}
+    screened, exhaustive = (ScanInferer(1, (24,) * 3, 0.5, name)(image, net) for name, net in networks.items())
+    torch.testing.assert_close(screened[image > 0.5], exhaustive[image > 0.5])
+    assert ((screened >= 0.899 * image) & (screened <= 1.001 * image)).all()
+    assert networks["screened"].voxels < networks["exhaustive"].voxels * (0.5 if seed % 2 else 1)
 
 
 def test_screening_runs_few_windows_and_gives_the_exhaustive_result_at_a_lesion():

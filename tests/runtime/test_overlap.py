@@ -11,6 +11,7 @@ from custom_components.runtime.overlap import overlapped
 @pytest.fixture(autouse=True)
 def two_threads(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
 
 
 def test_results_keep_their_order_when_a_later_case_ends_first():
