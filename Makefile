@@ -50,7 +50,7 @@ bench: $(ENV)
 experiments: $(ENV)
 	$(BIN)/python -m benchmarks.experiments
 
-# These need the real scans in ANEURYSM_TEST_DATA. Training takes hours on a CPU, and continues if it was stopped.
+# These need the real scans in ANEURYSM_TEST_DATA. Training needs a GPU to end within hours, and continues if it was stopped.
 starter: starter-aaa_cacunet starter-uia_mtmu
 
 export ANEURYSM_TEST_DATA ?= $(abspath ../shared/data)

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from .windows import Blend, Windows, probabilities, spread, takes_any_size
 
-SUSPECT_PROBABILITY = 0.5  # so nothing enters a mask on the quick look alone
+SUSPECT_PROBABILITY = 0.25  # one look can give 0.4 where the blend of eight gives 0.9
 WIDEST_WINDOW = 80  # voxels; a larger one is a third slower, as its maps' memory is handed back after each
 SEAM = 10  # voxels that neighbours share, so that a small lesion is whole in one of them
 RIM = 3  # voxels inside a seam, where a vessel that is cut off looks like a sac
 
 
 def screened_windows(image: Tensor, network: nn.Module, plan: Windows) -> Tensor:
-    """Elsewhere the quick look stands, so that a faint mark can still be a candidate."""
+    """Elsewhere the quick look stands, so that the model's doubt still counts what is fainter."""
     blend = Blend(image, network, plan)
     scan, glimpsed = blend.image[0, 0], blend.total
     along = [_spans(length, side, network) for length, side in zip(scan.shape, blend.size, strict=True)]

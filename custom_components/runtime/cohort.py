@@ -5,6 +5,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -57,9 +58,11 @@ class Cohort:
 
     def run(self, jobs: Sequence[Job], after_each: Callable[[Status], None] = lambda _: None) -> list[Status]:
         def statuses(own: Sequence[Job]) -> Iterator[Status]:
-            for status in overlapped(map(self._begin, own)):
-                after_each(status)
-                yield status
+            # If a handler fails, the cases under way must end before the folder is given up.
+            with closing(overlapped(map(self._begin, own))) as finished:
+                for status in finished:
+                    after_each(status)
+                    yield status
 
         return shared(statuses, jobs, self.kind.capitalize())
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
@@ -14,7 +14,7 @@ MOST_THREADS = 2  # more would only wait for Python's lock, and each holds a sca
 Result = TypeVar("Result")
 
 
-def overlapped(rests: Iterable[Result | Callable[[], Result]]) -> Iterator[Result]:
+def overlapped(rests: Iterable[Result | Callable[[], Result]]) -> Generator[Result, None, None]:
     """The results in order. Of ``rests``, which is drawn on in this thread, each function is called in another."""
     cores = torch.get_num_threads()
     threads = min(MOST_THREADS, cores)

@@ -113,7 +113,7 @@ def test_screened_result_is_exhaustive_at_a_lesion_and_keeps_a_faint_mark(seed):
     rng = np.random.default_rng(seed)
     image = torch.full((1, 1, *rng.integers([90, 90, 9], [170, 110, 100])), 0.01)
     x, y, z = rng.integers(0, np.subtract(image.shape[2:], [45, 3, 3]))
-    image[..., x : x + 3, y : y + 3, z : z + 3], image[..., -3:, y : y + 3, z : z + 3] = 0.95, 0.4
+    image[..., x : x + 3, y : y + 3, z : z + 3], image[..., -3:, y : y + 3, z : z + 3] = 0.95, 0.2
     networks = {strategy: Uneven() for strategy in ("screened", "exhaustive")}
     screened, exhaustive = (ScanInferer(1, (24,) * 3, 0.5, name)(image, net) for name, net in networks.items())
     torch.testing.assert_close(screened[image > 0.5], exhaustive[image > 0.5])
