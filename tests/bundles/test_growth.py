@@ -3,11 +3,11 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from custom_components.errors import Fault, UserError
-from custom_components.io import write_volume
-from custom_components.runtime.bundles import BUNDLES
+from custom_components.io import Volume, write_volume
 from custom_components.workflows.growth import growth
 from custom_components.workflows.simulate_study import simulate_study
 from tests.io.writers import write_dicom_series
@@ -135,12 +135,14 @@ def test_what_is_no_study_is_refused(study, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def inferred(study, tmp_path_factory):
+def inferred(trained, tmp_path_factory):
+    """With fat around the tube, as the toy model would mark the texture."""
     folder = tmp_path_factory.mktemp("inferred")
-    (folder / "scans").mkdir()
     for case in ("first", "second"):
-        shutil.copy(study / f"scans/{case}.nii.gz", folder / "scans")
-    flags = {"ckpt_dir": BUNDLES / AORTA / "starter", "check_anatomy": False, "report": False}
+        scan, mask = abdomen(*VISITS[case])
+        in_fat = np.where(mask.array, scan.array, scan.array // 8 - 90)
+        write_volume(folder / f"scans/{case}.nii.gz", Volume(in_fat, scan.affine))
+    flags = {"ckpt_dir": trained(AORTA)[1], "check_anatomy": False, "report": False}
     run(AORTA, "inference", dataset_dir=folder / "scans", output_dir=folder / "out", **flags)
     return folder
 
