@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
+from ..errors import Notice, UserError
 from .dicom.archives import on_disk
 from .dicom.pixels import read_slices
 from .dicom.stack import Stack, read_stack
@@ -29,6 +29,8 @@ class Scan(Volume):
     """Of a NIfTI file."""
     stack: Stack | None = None
     """Of a DICOM series."""
+    warnings: tuple[Notice, ...] = ()
+    """What its header says that limits a result."""
 
     @property
     def regridded(self) -> bool:

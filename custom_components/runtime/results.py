@@ -12,6 +12,7 @@ from ..io import read_json, write_json
 from ..io.source import RESULT_MASK, RESULT_SCAN
 from ..reports.case import MEASUREMENTS, REPORT, THUMBNAIL
 from ..reports.cohort import COHORT_FILES, write_cohort
+from ..reports.dicom import DICOM_SEG, DICOM_SR
 from ..reports.evaluation import EVALUATION_FILES, SUMMARY
 from ..reports.surface_errors import SURFACES
 from ..reports.written import RECORD, Written
@@ -24,7 +25,6 @@ from .ranks import rank
 
 FORMAT_VERSION = 1  # of run.json and of the list of failures
 RUN, FAILURES = "run.json", ".failures.json"
-DICOM_SEG, DICOM_SR = "segmentation.dcm", "measurements.dcm"
 OWN_NAMES = (RUN, "*_run.json", *COHORT_FILES, *EVALUATION_FILES, FAILURES, RECORD, EARLIER, LOCK)
 ADVICE = "Choose another --output_dir, or add --overwrite true."
 STOPPED = "A run was stopped while it wrote this case. Run it again."

@@ -18,6 +18,7 @@ from ..reports import CaseResult
 from ..reports.aorta_summary import COMPARED, LAYOUT, aorta_finding, parts_of
 from ..reports.case import Page, aorta_page
 from ..reports.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
+from ..reports.dicom_groups import Groups, aorta_groups
 from ..simulation import protocol_named, simulate_abdomen
 from ..simulation.grown import grow_case
 from ..transforms.body_part import body_part
@@ -142,8 +143,8 @@ class AortaTask(Task):
             return NO_CONTRAST_FINDING
         return "aorta not measurable" if np.any(mask.array) else "no aorta found"
 
-    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        return parts_of(values)
+    def dicom_groups(self, values: dict[str, Any]) -> Groups:
+        return aorta_groups(values)
 
     def page(self, result: CaseResult) -> Page:
         return aorta_page(result)

@@ -14,6 +14,7 @@ from ..morphometry import Morphometry
 from ..reports import CaseResult
 from ..reports.case import Page
 from ..reports.cohort import Layout
+from ..reports.dicom_groups import Groups
 from ..transforms.centres import bright_and_unlabelled, patch_centres
 from ..transforms.corrections import POINT_CODES
 from ..transforms.evidence import Evidence
@@ -124,6 +125,7 @@ class Task(ABC):
         known = Evidence() if misplaced else Evidence.from_json(evidence)
         mask, known, changes = self.amended(mask, () if misplaced else points, known)
         given = [*(() if scan is None or misplaced else self.scan_warnings(mask, scan)), *warnings]
+        given += getattr(scan, "warnings", ())
         # A scan's warning may come twice, and in an earlier release's words. Each point has its own.
         given = list({warning if warning.code in POINT_CODES else warning.code: warning for warning in given}.values())
         codes = {warning.code for warning in given}
@@ -143,9 +145,9 @@ class Task(ABC):
             model=model,
         )
 
-    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """Each measured thing by name, with its measures, for a DICOM report."""
-        return {}
+    @abstractmethod
+    def dicom_groups(self, values: dict[str, Any]) -> Groups:
+        """Each measured thing with its measures, for a DICOM report."""
 
     def lesion_scores(
         self, predicted: Volume, true: Volume, measures: tuple[Morphometry, Morphometry] | None, evidence: Evidence

@@ -13,6 +13,7 @@ from ..morphometry.regions import KEYS
 from ..reports import CaseResult
 from ..reports.case import Page, regions_page
 from ..reports.cohort import Headline, Layout, part_cells
+from ..reports.dicom_groups import Groups, region_groups
 from .base import Task
 
 
@@ -45,8 +46,8 @@ class GenericTask(Task):
         volumes = {name: part["volume_mm3"] for name, part in morphometry.values["labels"].items()}
         return ", ".join(f"{name} {mm3:.0f} mm³" if mm3 else f"no {name} found" for name, mm3 in volumes.items())
 
-    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        return values["labels"]
+    def dicom_groups(self, values: dict[str, Any]) -> Groups:
+        return region_groups(values)
 
     def page(self, result: CaseResult) -> Page:
         return regions_page(result)

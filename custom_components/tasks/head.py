@@ -17,6 +17,7 @@ from ..reports import CaseResult
 from ..reports.additions import POSITION_COLUMNS
 from ..reports.case import Page, lesions_page
 from ..reports.cohort import Headline, Layout, grouped_reasons
+from ..reports.dicom_groups import Groups, lesion_groups
 from ..simulation import protocol_named, simulate_head
 from ..simulation.head.vessel_maps import render_vessels
 from ..transforms.body_part import body_part
@@ -140,8 +141,8 @@ class HeadTask(Task):
         count = len(morphometry.values["lesions"])
         return "no aneurysm found" if count == 0 else "1 aneurysm" if count == 1 else f"{count} aneurysms"
 
-    def parts(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        return {f"lesion_{lesion['number']}": lesion for lesion in values["lesions"]}
+    def dicom_groups(self, values: dict[str, Any]) -> Groups:
+        return lesion_groups(values)
 
     def page(self, result: CaseResult) -> Page:
         return lesions_page(result)

@@ -10,7 +10,7 @@ from monai.transforms import Compose
 from torch import nn
 
 from ..errors import Fault, UserError
-from ..io import Source, write_dicom_report, write_dicom_seg, write_volume
+from ..io import Source, write_volume
 from ..io.digests import grid_digest
 from ..io.layouts.discovery import unread_files
 from ..io.points import Point, points_for
@@ -19,6 +19,7 @@ from ..model import StoredModel
 from ..reports import write_case
 from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
+from ..reports.dicom import DICOM_SEG, DICOM_SR, Maker, write_seg, write_sr
 from ..runtime import Inputs, ranks
 from ..runtime.case_folder import INFERENCE, CaseFolder
 from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
@@ -27,7 +28,7 @@ from ..runtime.events import ScanEvents
 from ..runtime.parts import parts_digest
 from ..runtime.pipeline import automatic_steps, measured, steps_of
 from ..runtime.pointing import follow_points
-from ..runtime.results import DICOM_SEG, DICOM_SR, Results, Status
+from ..runtime.results import Results, Status
 from ..transforms import MeasureMaskd
 from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION
 from ..transforms.steps import Data, evidence_of, mask_of
@@ -148,22 +149,21 @@ class Inference(ScanEvents):
         return data["scan"].array.size <= OVERLAPS_UP_TO_VOXELS
 
     def _write(self, source: Source, folder: Path) -> dict[str, Any]:
-        data = measured(self._segmented.pop(source.name), self.postprocessing)
+        data = self._segmented.pop(source.name)
         card, task, mask = self.model.card, self.dataset.task, mask_of(data)
         write_volume(folder / RESULT_MASK, mask, data["scan"].forms)
         if data["scan"].regridded:
             write_volume(folder / RESULT_SCAN, data["scan"])
         if self.dicom_seg and source.is_dicom:
-            model = {"algorithm": card.recipe.network_name, "trained_on": card.provenance.describe()}
-            write_dicom_seg(folder / DICOM_SEG, mask, source, labels=task.labels, **model)
+            maker = Maker(card.recipe.network_name, card.provenance.describe())
+            data["warnings"] = [*data.get("warnings", ()), *write_seg(folder, source, mask, task.labels, maker)]
+        data = measured(data, self.postprocessing)
         lasting = [*card.warnings, *data.get("warnings", ())]
         facts = {"model": card.describe(), "warnings": lasting, "inference_seconds": data["inference_seconds"]}
         if result := data.get("case_result"):
             write_case(folder, result, task.page(result) if self.report else None)
             if self.dicom_sr and source.is_dicom:
-                notes = [result.finding, *(": ".join(row) for row in card.describe().items()), *result.warnings]
-                notes += result.morphometry.notes
-                write_dicom_report(folder / DICOM_SR, task.parts(result.morphometry.values), source, notes=notes)
+                write_sr(folder, source, result, task.dicom_groups(result.morphometry.values))
             lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
             facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
         self._computed[source.name] = data
