@@ -1,5 +1,6 @@
 """Errors and warnings. Each has a code for programs, and a sentence for people."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 
@@ -26,18 +27,19 @@ class UserError(Exception):
 
 
 class Notice(str):
-    """The sentence of a warning, which carries its ``code``.
+    """The sentence of a warning, which carries its ``code``, and the place that it is about if it has one.
 
     >>> Notice("has_gap", "The mask has a gap.").code
     'has_gap'
     """
 
     code: str
+    ras_mm: tuple[float, ...] | None
 
-    def __new__(cls, code: str, text: str) -> "Notice":
+    def __new__(cls, code: str, text: str, ras_mm: Sequence[float] | None = None) -> "Notice":
         notice = super().__new__(cls, text)
-        notice.code = code
+        notice.code, notice.ras_mm = code, None if ras_mm is None else tuple(map(float, ras_mm))
         return notice
 
-    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
-        return self.code, str(self)
+    def __getnewargs__(self) -> tuple[str, str, tuple[float, ...] | None]:  # type: ignore[override]
+        return self.code, str(self), self.ras_mm

@@ -19,7 +19,7 @@ from .stl import write_surfaces
 
 MEASUREMENTS = "measurements.json"
 REPORT = "report.html"
-THUMBNAIL = ".thumbnail.webp"  # kept for the index, which carries a copy
+THUMBNAIL = "thumbnail.webp"  # kept for the index, which carries a copy
 MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
 

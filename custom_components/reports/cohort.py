@@ -21,6 +21,7 @@ TABLE, INDEX = COHORT_FILES = ("measurements.csv", "index.html")
 EARLIER_RELEASE = "An earlier release measured this case."
 UNUSABLE_SCAN = {"wrong_body_part", "no_contrast"}
 LISTS = ("review_reasons", "warnings", "notes")
+REVIEW_COLUMNS = ("mask_source", "verdict", "reviewer", "review_note")
 Values = dict[str, Any]
 
 
@@ -52,14 +53,15 @@ class Layout:
 
 
 def write_cohort(written: Written, bundle: str, title: str, layout: Layout, cases: list[dict[str, Any]]) -> None:
-    """Write ``measurements.csv`` and ``index.html``. Each case has ``case``, ``status`` (done or failed) and ``error``.
+    """Write ``measurements.csv`` and ``index.html``. Each case has ``case``, ``status`` and ``error``.
 
+    The status is done, failed or outdated. Only a case that is done has figures. Any may have ``REVIEW_COLUMNS``.
     A case whose ``measurements.json`` cannot be used is listed as failed, so that it does not cost the others.
     """
     entries = [_entry(written.folder, bundle, layout, case) for case in cases]
     rows = [{**_shared_cells(entry), **row} for entry in entries for row in entry["rows"]]
     columns = ["case", "status", "finding", *layout.columns, "warnings", "reasons", "error"]
-    columns += ["review_score", "review_reasons", "notes"]
+    columns += ["review_score", "review_reasons", "notes", *REVIEW_COLUMNS]
     written.update_table(TABLE, rows, columns, keys=("case",))
     done = [entry["values"] for entry in entries if entry["values"]]
     counts = Counter(warning for values in done for warning in dict.fromkeys(values["warnings"]))
@@ -86,7 +88,7 @@ def _thumbnail(folder: Path) -> str | None:
 def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) -> dict[str, Any]:
     folder = output_dir / case["case"]
     link = f"./{quote(case['case'])}/{REPORT}" if (folder / REPORT).is_file() else None
-    entry = {"error": None, **case, "values": None, "rows": [{}], "link": link, "score": None}
+    entry = {"error": None, **dict.fromkeys(REVIEW_COLUMNS), **case, "values": None, "rows": [{}], "link": link, "score": None}
     if case["status"] != "done":
         return entry
     try:

@@ -21,7 +21,11 @@ WEBASSEMBLY = r'"AGFzbQ[A-Za-z0-9+/=]+"'  # in base64
 
 def write_page(path: Path, template_name: str, **context: Any) -> None:
     """Render a file of ``templates/``. A page extends ``base.html`` and fills its blocks ``title`` and ``content``."""
-    write_text(path, _environment().get_template(template_name).render(context))
+    write_text(path, render(template_name, **context))
+
+
+def render(template_name: str, **context: Any) -> str:
+    return _environment().get_template(template_name).render(context)
 
 
 @cache

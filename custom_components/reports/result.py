@@ -9,7 +9,8 @@ from ..io.volume import Volume
 from ..morphometry import Morphometry
 from .review import Review, review_of
 
-FORMAT_VERSION = 2  # version 1 lacks some keys, and is otherwise read as it is
+FORMAT_VERSION = 3  # earlier versions lack some keys, and are otherwise read as they are
+AUTOMATIC, POINTED, CORRECTED, GIVEN = "automatic", "pointed", "corrected", "given"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class CaseResult:
     finding: str
     warnings: list[Notice]
     model: dict[str, str] | None
+    mask_source: str = AUTOMATIC
 
     @cached_property
     def review(self) -> Review:
@@ -48,5 +50,6 @@ class CaseResult:
             "note_codes": [note.code for note in self.morphometry.notes],
             **self.review.as_json(),
             "model": self.model,
+            "mask_source": self.mask_source,
             **self.morphometry.values,
         }

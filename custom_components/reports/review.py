@@ -1,7 +1,7 @@
 """How soon a case needs a look, and why: from the mask's shape, the scan under it, and the model's own doubt."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import Notice
@@ -46,7 +46,9 @@ class Review:
 def review_of(morphometry: Morphometry, warnings: Sequence[Notice]) -> Review:
     """A task may weigh a warning in its own way, by a doubt of the same code."""
     weighed = {doubt.code for doubt in morphometry.doubts}
-    warned = [OF_WARNINGS[one.code] for one in warnings if one.code in OF_WARNINGS.keys() - weighed]
+    warned = [
+        replace(OF_WARNINGS[one.code], ras_mm=one.ras_mm) for one in warnings if one.code in OF_WARNINGS.keys() - weighed
+    ]
     of_mask, of_model = weighty([*warned, *morphometry.doubts]), weighty(_of_model(morphometry.values))
     # The model's doubts all come from the same probabilities, so only the heaviest counts.
     return Review(round(joint_weight([*of_mask, *of_model[:1]]), 3), weighty([*of_mask, *of_model]))

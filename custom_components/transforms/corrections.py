@@ -86,11 +86,12 @@ def refuse_contradiction(points: Sequence[Point], pointed: Sequence[Volume]) -> 
 
 def dropped(point: Point, lesion: Volume) -> Notice:
     volume = lesion.array.sum() * lesion.voxel_mm3
-    return Notice(DROPPED_AT_POINT, f"The {point} dropped a lesion of {volume:.0f} mm³.")
+    return Notice(DROPPED_AT_POINT, f"The {point} dropped a lesion of {volume:.0f} mm³.", point.ras_mm)
 
 
 def nothing_to_drop(point: Point) -> Notice:
-    return Notice(NOTHING_AT_POINT, f"The {point} changed nothing, as no lesion lies within {REACH_MM} mm of it.")
+    text = f"The {point} changed nothing, as no lesion lies within {REACH_MM} mm of it."
+    return Notice(NOTHING_AT_POINT, text, point.ras_mm)
 
 
 def amend_without_model(

@@ -43,6 +43,12 @@ def places(piece: Volume) -> np.ndarray:
     return apply_affine(piece.affine, np.argwhere(piece.array))
 
 
+def point_in(piece: Volume) -> np.ndarray:
+    """The centre of the voxel nearest to its centroid, which may itself lie outside a curved piece."""
+    points = places(piece)
+    return points[np.linalg.norm(points - points.mean(0), axis=1).argmin()]
+
+
 def index_of(volume: Volume, ras_mm: ArrayLike) -> np.ndarray:
     return np.rint(apply_affine(np.linalg.inv(volume.affine), ras_mm)).astype(int)
 

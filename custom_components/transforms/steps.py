@@ -84,7 +84,7 @@ class RestoreMaskd(Transform):
         found = classify(probabilities, _affine_of(data), self.cleanup, self.min_confidence, _choosing(data))
         warnings = list(data.get("warnings", ()))
         if found.removed_mm3 / 1000 > SAC_SIZED_ML:
-            warnings.append(Notice("cleanup_removed", REMOVED.format(found.removed_mm3 / 1000)))
+            warnings.append(Notice("cleanup_removed", REMOVED.format(found.removed_mm3 / 1000), found.removed_at))
         maps = probabilities.detach().cpu().numpy()
         beliefs: Data = {"model_doubt": round(model_doubt(maps), DECIMALS)}
         if self.labels == 1 and self.cleanup == "none":  # each piece then stands or falls by itself

@@ -13,6 +13,7 @@ from ..io.volume import Volume
 from ..voxels import bounding_box, crop, to_ras_order
 from .cleanup import clean_up, keep_confident
 from .landmarks import body_box
+from .pieces import pieces_of, point_in
 from .resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 
 MAX_WORKING_VOXELS = 2**30  # 512 × 512 × 4,096
@@ -57,6 +58,8 @@ class Found:
     maps: np.ndarray | None = None
     classes: Volume | None = None
     removed_mm3: float = 0
+    removed_at: np.ndarray | None = None
+    """A point in the largest connected component that was removed, in RAS millimetres."""
 
 
 def classify(
@@ -81,8 +84,10 @@ def classify(
     if cleanup != "none":
         _confine(maps, kept.array)
     box = bounding_box(kept.array, margin=2)
-    removed_mm3 = (np.count_nonzero(sure) - np.count_nonzero(kept.array)) * kept.voxel_mm3
-    return Found(maps[(slice(None), *box)], crop(kept, box), removed_mm3) if box else Found(removed_mm3=removed_mm3)
+    removed = Volume((sure > 0) & (kept.array == 0), kept.affine)
+    largest = max(pieces_of(removed), key=lambda piece: piece.array.sum(), default=None)
+    loss = np.count_nonzero(removed.array) * kept.voxel_mm3, point_in(largest) if largest else None
+    return Found(maps[(slice(None), *box)], crop(kept, box), *loss) if box else Found(None, None, *loss)
 
 
 def _confine(maps: np.ndarray, classes: np.ndarray) -> None:
