@@ -23,6 +23,121 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def segment(bundle: str, scans: str, out: str, *, model: str = "", overlays: str = "", **flags: str) -> None:
+    """Segment and measure scans. Run again, it does only what has changed, and keeps every review.
+
+    Any other flag is one of the bundle's inference.json, such as --points, --hu_offset, --dicom_seg true or --device.
+
+    Args:
+        bundle: uia_mtmu or aaa_cacunet.
+        scans: a scan, or a folder of them.
+        out: the folder for the results.
+        model: the folder of a trained model. By default, the bundle's starter.
+        overlays: more config files, with commas between.
+    """
+    _run(bundle, "inference.json", overlays, flags, model, dataset_dir=scans, output_dir=out)
+
+
+def measure(bundle: str, masks: str, out: str, *, image_dir: str = "", overlays: str = "", **flags: str) -> None:
+    """Measure any tool's masks, with no model.
+
+    Any other flag is one of the bundle's measure.json, such as --label_map, --points or --z_range_mm.
+
+    Args:
+        bundle: uia_mtmu or aaa_cacunet.
+        masks: a mask, or a folder of them.
+        out: the folder for the results.
+        image_dir: the scans, with the masks' names. Necks and calcium are measured in them.
+        overlays: more config files, with commas between.
+    """
+    _run(bundle, "measure.json", overlays, flags, dataset_dir=masks, output_dir=out, image_dir=image_dir)
+
+
+def train(bundle: str, data: str, model: str, *, pretrained: str = "", overlays: str = "", **flags: str) -> None:
+    """Train a model. Run again, it continues.
+
+    Any other flag is one of the bundle's train.json, such as --epochs, --patches_per_scan or --partial_labels.
+
+    Args:
+        bundle: uia_mtmu or aaa_cacunet.
+        data: labelled scans, or a results folder that was reviewed.
+        model: the folder for the new model.
+        pretrained: the folder of a model to fine-tune, or the word starter.
+        overlays: more config files, with commas between, such as small.
+    """
+    _run(bundle, "train.json", overlays, flags, dataset_dir=data, ckpt_dir=model, pretrained=pretrained)
+
+
+def evaluate(bundle: str, data: str, out: str, *, model: str = "", overlays: str = "", **flags: str) -> None:
+    """Score a model on labelled scans that it has not seen.
+
+    Any other flag is one of the bundle's evaluate.json, such as --split or --prediction_dir.
+
+    Args:
+        bundle: uia_mtmu or aaa_cacunet.
+        data: labelled scans, or a results folder that was reviewed.
+        out: the folder for the scores.
+        model: the folder of a trained model. By default, the bundle's starter.
+        overlays: more config files, with commas between.
+    """
+    _run(bundle, "evaluate.json", overlays, flags, model, dataset_dir=data, output_dir=out)
+
+
+def _run(
+    bundle: str, config: str, overlays: str, flags: dict[str, str], model: str | None = None, **paths: str
+) -> None:
+    """``model`` is None for a config that runs no model."""
+    from .runtime.bundles import bundle_folder, model_folder, run_config
+
+    root, named = bundle_folder(bundle), {name: text for name, text in paths.items() if text}
+    if twice := sorted(flags.keys() & {*named, *["ckpt_dir"] * bool(model)}):
+        raise UserError(f"--{twice[0]} is given twice, as the command names that folder itself.", Fault.SETTING)
+    settings = _settings(named | flags)
+    if "pretrained" in named:
+        settings["pretrained"] = model_folder(root, named["pretrained"])
+    if model is not None:
+        settings.setdefault("ckpt_dir", model_folder(root, model))
+    run_config(root, config, _names(overlays), **settings)
+
+
+def _settings(flags: dict[str, str]) -> dict[str, Any]:
+    """A config's flags as MONAI reads them, but with each path as it was typed."""
+    from .runtime.flags import is_path
+
+    return {name: _path(text) if is_path(name) else DefaultParseValue(text) for name, text in flags.items()}
+
+
+def _names(overlays: str) -> list[str]:
+    return [name.strip(" '\"") for name in overlays.strip("[]").split(",") if name]
+
+
+def update(out: str, *, image_dir: str = "", hu_offset: float = 0) -> None:
+    """Measure what has changed in a results folder: corrected masks, and edits to a review.
+
+    Args:
+        out: the folder of the results.
+        image_dir: the scans. It is needed only if they have moved, or an earlier release made the folder.
+    """
+    number().check("--hu_offset", hu_offset)
+    from .workflows.update import update
+
+    update(_path(out), image_dir=_path(image_dir) if image_dir else None, hu_offset=hu_offset)
+
+
+def review(out: str, *, port: int = 0, reviewer: str = "") -> None:
+    """Review a results folder in the browser: accept, exclude and correct its cases.
+
+    Args:
+        out: the folder of the results.
+        port: on 127.0.0.1. By default, any free one.
+        reviewer: the name or initials to store with each verdict. The page can change it.
+    """
+    whole(0, 65535).check("--port", port)
+    from .workflows.review.server import review
+
+    review(_path(out), port=port, reviewer=reviewer)
+
+
 def demo(folder: str = "runs/demo", bundle: str | None = None) -> None:
     """Simulate scans, fine-tune the starter models on them, and segment and score others. By default, both bundles."""
     from .workflows.demo import demo
@@ -122,7 +237,7 @@ def crossval(
     hu_offset: float = 0,
     label_map: str = "",
     partial_labels: str = "",
-    **training_flags: str,
+    **flags: str,
 ) -> None:
     """Cross-validate by patient. Run again, it continues. Other flags, such as --epochs, go to the training runs.
 
@@ -138,12 +253,8 @@ def crossval(
     dataset = Inputs(
         task, _path(dataset_dir), hu_offset=hu_offset, label_map=label_map or None, partial_labels=partial_labels
     )
-    flags = {
-        name: _path(text) if name in ("pretrained", "cache_dir") else DefaultParseValue(text)
-        for name, text in training_flags.items()
-    }
-    names = [name.strip(" '\"") for name in overlays.strip("[]").split(",") if name]
-    crossval(bundle_folder(bundle), dataset, _path(output_dir), folds=folds, seed=seed, overlays=names, flags=flags)
+    options: dict[str, Any] = {"folds": folds, "seed": seed, "overlays": _names(overlays), "flags": _settings(flags)}
+    crossval(bundle_folder(bundle), dataset, _path(output_dir), **options)
 
 
 def compare(*evaluation_dirs: str, output_dir: str) -> None:
@@ -168,7 +279,7 @@ def growth(
     Args:
         results: the output folder of inference or measurement.
         visits: a CSV of case,patient,date. An empty date is taken from the DICOM scan.
-        image_dir: the scans. Heads need them; aortas are matched more surely with them.
+        image_dir: the scans, if the results folder does not know where they are.
         date_order: dmy, mdy or ymd, for dates such as 03/04/2020.
         overwrite: replace edited or foreign files in the output folder.
     """
@@ -208,7 +319,25 @@ def label(studies: str, *ckpt_dirs: str, app: str = "runs/label", port: int = 80
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
-    for command in (demo, simulate, simulate_study, check, init, pack, crossval, compare, growth, features, label)
+    for command in (
+        segment,
+        review,
+        update,
+        measure,
+        train,
+        evaluate,
+        demo,
+        simulate,
+        simulate_study,
+        check,
+        init,
+        pack,
+        crossval,
+        compare,
+        growth,
+        features,
+        label,
+    )
 }
 
 
@@ -218,7 +347,7 @@ def _refuse_unknown(name: str, words: list[str]) -> None:
         raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}", Fault.SETTING)
     known = inspect.signature(COMMANDS[name]).parameters
     for flag in (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")):
-        if flag not in known and "training_flags" not in known:
+        if flag not in known and "flags" not in known:
             raise UserError(f"{name} has no flag --{flag}. {suggestion(flag, known, '--')}", Fault.SETTING)
 
 

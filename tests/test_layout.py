@@ -23,6 +23,7 @@ FLOORS = [
     {"matching"},
     {"reports", "inferers", "metrics", "simulation"},
     {"tasks", "model"},
+    {"results"},
     {"training", "runtime"},
     {"workflows"},
     {"cli", "__init__"},

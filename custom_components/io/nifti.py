@@ -32,6 +32,11 @@ def open_nifti(path: Path, *, least: int = 2) -> SliceStream:
     return SliceStream(shape, affine, _slices(path, header, shape), forms)
 
 
+def description_of(path: Path) -> str:
+    with _opened(path) as file:
+        return _parse_header(file.read(nib.Nifti2Header.sizeof_hdr))["descrip"].item().decode(errors="replace")
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedIOBase]:
     try:
@@ -98,13 +103,14 @@ def _slices(path: Path, header: nib.Nifti1Header, shape: tuple[int, int, int]) -
         file.seek(0, SEEK_END)  # gzip verifies its checksum only at the end
 
 
-def write_volume(path: Path, volume: Volume, forms: Forms | None = None) -> None:
+def write_volume(path: Path, volume: Volume, forms: Forms | None = None, description: str = "") -> None:
     """Write a ``.nii.gz`` whole or not at all. With its scan's ``forms``, a mask overlays that scan in any viewer."""
     array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
     image, forms = nib.Nifti1Image(array, None, dtype=array.dtype), forms or Forms.of(volume.affine)
     image.header.set_qform(volume.affine if forms.qform[0] is None else forms.qform[0], forms.qform[1])
     image.header.set_sform(*forms.sform)
     image.header.set_xyzt_units("mm")
+    image.header["descrip"] = description
     with (
         atomic_path(path) as partial,
         partial.open("wb") as file,

@@ -16,6 +16,8 @@ MARKUPS = ".mrk.json"
 COLUMNS = ("case", "kind", "r_mm", "a_mm", "s_mm")
 TO_RAS = {"LPS": (-1, -1, 1), "RAS": (1, 1, 1)}
 ANEURYSM, NOT_ANEURYSM = LESION_KINDS = ("aneurysm", "not_aneurysm")
+AORTA = "aorta"
+MASK_POINT_KINDS = (*LESION_KINDS, AORTA)  # the other kinds place landmarks
 # Slicer labels a new point with its list's name and a number, and these are the names that it gives to lists.
 SLICERS_OWN_NAMES = ("", "f", "markupsfiducial", "point list", "pointlist")
 

@@ -17,6 +17,7 @@ DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 SURFACE_SUFFIXES, ARCHIVE_SUFFIXES = (".stl",), (".zip",)
 FORMATS = ".nii, .nii.gz, .nrrd, .mha, .mhd or DICOM"
 RESULT_MASK, RESULT_SCAN = "mask.nii.gz", "scan.nii.gz"
+AUTOMATIC_MASK, GIVEN_MASK, CASE_RECORD = "automatic.nii.gz", "given.nii.gz", "case.json"
 
 
 @dataclass(frozen=True)

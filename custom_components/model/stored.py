@@ -85,6 +85,7 @@ class StoredModel:
             provenance = replace(
                 card.provenance,
                 other_scans=max(other.provenance.other_scans for other in cards),
+                scored_patients=sum(other.provenance.scored_patients or 0 for other in cards),
                 digests={side: sorted(values) for side, values in digests.items()},
             )
             card = Card(card.recipe, provenance, {"folds": len(cards)}, digest_of([c.weights_sha256 for c in cards]))

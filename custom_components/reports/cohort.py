@@ -88,7 +88,15 @@ def _thumbnail(folder: Path) -> str | None:
 def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) -> dict[str, Any]:
     folder = output_dir / case["case"]
     link = f"./{quote(case['case'])}/{REPORT}" if (folder / REPORT).is_file() else None
-    entry = {"error": None, **dict.fromkeys(REVIEW_COLUMNS), **case, "values": None, "rows": [{}], "link": link, "score": None}
+    entry = {
+        "error": None,
+        **dict.fromkeys(REVIEW_COLUMNS),
+        **case,
+        "values": None,
+        "rows": [{}],
+        "link": link,
+        "score": None,
+    }
     if case["status"] != "done":
         return entry
     try:

@@ -10,6 +10,7 @@ from ..morphometry import Morphometry
 from .review import Review, review_of
 
 FORMAT_VERSION = 3  # earlier versions lack some keys, and are otherwise read as they are
+VERDICT_KEYS = ("verdict", "reviewer", "review_note")  # verdict.py fills them in
 AUTOMATIC, POINTED, CORRECTED, GIVEN = "automatic", "pointed", "corrected", "given"
 
 
@@ -51,5 +52,6 @@ class CaseResult:
             **self.review.as_json(),
             "model": self.model,
             "mask_source": self.mask_source,
+            **dict.fromkeys(VERDICT_KEYS),
             **self.morphometry.values,
         }

@@ -47,7 +47,9 @@ def review_of(morphometry: Morphometry, warnings: Sequence[Notice]) -> Review:
     """A task may weigh a warning in its own way, by a doubt of the same code."""
     weighed = {doubt.code for doubt in morphometry.doubts}
     warned = [
-        replace(OF_WARNINGS[one.code], ras_mm=one.ras_mm) for one in warnings if one.code in OF_WARNINGS.keys() - weighed
+        replace(OF_WARNINGS[one.code], ras_mm=one.ras_mm)
+        for one in warnings
+        if one.code in OF_WARNINGS.keys() - weighed
     ]
     of_mask, of_model = weighty([*warned, *morphometry.doubts]), weighty(_of_model(morphometry.values))
     # The model's doubts all come from the same probabilities, so only the heaviest counts.

@@ -8,12 +8,11 @@ from ..io.atomic import read_json, write_json, write_text
 from .case import MEASUREMENTS, REPORT
 from .pages import render
 
-VERDICT_KEYS = ("verdict", "reviewer", "review_note")
 SECTION = re.compile(r"(?<=<!--verdict-->).*?(?=<!--/verdict-->)", re.DOTALL)
 
 
 def write_verdict(source: Path, target: Path, verdict: Mapping[str, str | None]) -> None:
-    """Copy a case's measurements and report from the folder ``source`` to ``target``, with ``VERDICT_KEYS`` set."""
+    """Copy a case's measurements and report from the folder ``source`` to ``target``, with the verdict in them."""
     if (source / MEASUREMENTS).is_file():
         write_json(target / MEASUREMENTS, read_json(source / MEASUREMENTS) | dict(verdict))
     if (source / REPORT).is_file():

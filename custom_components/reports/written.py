@@ -14,7 +14,7 @@ from ..io.tables import read_table, table_with
 from .additions import rows_of, same_cells, with_additions
 from .tables import BYTE_ORDER_MARK, csv_text
 
-RECORD = ".written.json"
+RECORD, EARLIER_RECORD = "written.json", ".written.json"
 FORMAT_VERSION = 1
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,8 @@ class Written:
 
     def __init__(self, folder: Path, *, overwrite: bool = False) -> None:
         self.folder, self.overwrite = folder, overwrite
-        self.files: dict[str, str] = read_json(folder / RECORD)["files"] if (folder / RECORD).is_file() else {}
+        stored = [path for name in (RECORD, EARLIER_RECORD) if (path := folder / name).is_file()]
+        self.files: dict[str, str] = read_json(stored[0])["files"] if stored else {}
 
     def check_tables(self, names: Sequence[str]) -> None:
         """Before a long run, and not after it."""

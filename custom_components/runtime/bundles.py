@@ -27,6 +27,12 @@ def bundle_folder(bundle: str) -> Path:
     return BUNDLES / bundle
 
 
+def model_folder(root: Path, model: str) -> Path:
+    """The bundle's starter, unless another model is named. A folder of the user's named starter is theirs."""
+    is_starter = model == "" or (model == "starter" and not Path(model).exists())
+    return root / "starter" if is_starter else Path(model).expanduser()
+
+
 def task_of(root: Path) -> Task:
     config = ConfigParser.load_config_file(root / "configs" / "train.json")
     return ConfigParser(config | {"bundle_root": literal(str(root))}).get_parsed_content("task")

@@ -1,160 +1,149 @@
-"""The loop over a cohort: one bad case costs only itself, and a rerun does only what has changed."""
+"""The loop over a cohort. If one case fails, the others continue."""
 
 import logging
-import shutil
 import time
-import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
+import torch
+
 from ..errors import Fault, UserError
-from ..io import Source, file_digest
-from ..io.atomic import PARTIAL_PREFIX
-from ..io.digests import digest_of
-from .case_folder import MEASUREMENT, CaseFolder, path_key
+from ..io import read_json
+from ..io.digests import opaque_key
+from ..reports.case import MEASUREMENTS
+from ..results.case import Case, Changed
+from ..results.folder import Results, Status
+from ..results.update import Request, update_case
+from . import ranks
+from .outliner import stored_outliner
 from .overlap import overlapped
-from .ranks import rank, shared
-from .results import ADVICE, Results, Status
-from .stamps import FORMAT_VERSION, Stamp
+
+ATTEMPTS = 3  # for a case whose files a person or a review changes while it is computed
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Job:
-    """One case's work.
+class Outcome:
+    """``facts`` go into ``run.json``, and ``data`` to the run's handlers."""
 
-    Args:
-        key: gives all that the result depends on, besides the source's own bytes.
-        work: fills an empty folder, and returns the facts to record.
-        begin: does what comes before ``work``, and says whether that may then go on beside the next job.
-        needs: the files without which an earlier result will not do.
-        stands: gives the facts of another kind of run's result, if that already answers this job.
-        objection: says why this job must not replace what the folder holds.
-    """
+    facts: dict[str, Any]
+    data: dict[str, Any] | None = None
 
-    source: Source
-    key: Callable[[], Any]
-    work: Callable[[Path], dict[str, Any]]
-    begin: Callable[[], bool] = lambda: False
-    needs: Collection[str] = ()
-    stands: Callable[[CaseFolder], dict[str, Any] | None] = lambda _: None
-    objection: Callable[[CaseFolder], str | None] = lambda _: None
+    @classmethod
+    def of(cls, case: Case, was_computed: bool, data: dict[str, Any] | None = None) -> "Outcome":
+        values = read_json(case.path / MEASUREMENTS) if MEASUREMENTS in case.listing else {}
+        facts = {key: values[key] for key in ("model", "finding", "warnings") if key in values}
+        if case.record and case.record.segmentation:
+            facts["inference_seconds"] = case.record.segmentation.inference_seconds
+        if case.record and case.record.scan:
+            facts["hu_offset"] = case.record.scan.hu_offset
+        return cls({"reused": not was_computed, **facts}, data)
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """``outputs`` are the patterns of the files that this kind of run writes for a case."""
+# A job does one case. If it returns a function instead, that is the rest, which may run beside the next job.
+Job = Callable[[], Outcome | Callable[[], Outcome]]
+Finished = tuple[Status, dict[str, Any] | None]
 
-    kind: str
-    results: Results
-    outputs: Sequence[str]
 
-    def run(self, jobs: Sequence[Job], after_each: Callable[[Status], None] = lambda _: None) -> list[Status]:
-        def statuses(own: Sequence[Job]) -> Iterator[Status]:
-            # If a handler fails, the cases under way must end before the folder is given up.
-            with closing(overlapped(map(self._begin, own))) as finished:
-                for status in finished:
-                    after_each(status)
-                    yield status
+def run_jobs(
+    results: Results, jobs: Mapping[str, Job], title: str, on_data: Callable[[dict[str, Any]], None] = lambda _: None
+) -> list[Status]:
+    """Share the jobs among the ranks, and return every case's status."""
 
-        return shared(statuses, jobs, self.kind.capitalize())
+    def statuses(names: Sequence[str]) -> Iterator[Status]:
+        # If a handler fails, the cases under way must end before the folder is given up.
+        with closing(overlapped(_begin(results, name, jobs[name]) for name in names)) as finished:
+            for status, data in finished:
+                if data:
+                    on_data(data)
+                yield status
 
-    def _begin(self, job: Job) -> Status | Callable[[], Status]:
-        folder, started = CaseFolder(self.results.path, job.source.name), time.perf_counter()
+    return ranks.shared(statuses, list(jobs), title)
+
+
+def _begin(results: Results, name: str, job: Job) -> Finished | Callable[[], Finished]:
+    started = time.perf_counter()
+
+    def finish(step: Job, attempts: int = ATTEMPTS) -> Finished:
         try:
-            self.results.require_free_name(folder.name)
-            self._refuse_edits(folder)
-            settings, content = job.key(), file_digest(job.source)
-            key = digest_of(FORMAT_VERSION, __version__, content, settings)
-            if not self.results.overwrite and (facts := self._reusable(folder, job, key) or job.stands(folder)):
-                return _done(folder, facts, reused=True)
-            self._refuse(folder, job.objection(folder))
-            stamp = Stamp(path_key(job.source.path), content, self.results.task.name, key)
-            finish = partial(self._finish, job, folder, stamp, started)
-            return finish if job.begin() else finish()
+            outcome = step()
+            outcome = outcome() if callable(outcome) else outcome
         except Exception as error:  # even a fault of ours must not cost the rest of the cohort
-            return self._failed(job, folder, error)
+            return (
+                finish(job, attempts - 1)
+                if isinstance(error, Changed) and attempts
+                else (fail(results, name, error), None)
+            )
+        seconds = round(time.perf_counter() - started, 2)
+        return {"case": name, "status": "done", "error": None, "seconds": seconds, **outcome.facts}, outcome.data
 
-    def _finish(self, job: Job, folder: CaseFolder, stamp: Stamp, started: float) -> Status:
-        staged = self.results.path / f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}"
-        try:
-            facts = job.work(staged)
-            self._refuse_edits(folder)  # someone may have saved an edit meanwhile
-            folder.commit(self.kind, staged, replace(stamp, facts=facts), self.outputs)
-            return _done(folder, facts, reused=False, seconds=round(time.perf_counter() - started, 2))
-        except Exception as error:
-            status = self._failed(job, folder, error)
-            return status | {"error": status["error"].replace(str(staged), str(folder.path))}
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
-
-    def _failed(self, job: Job, folder: CaseFolder, error: Exception) -> Status:
-        if not isinstance(error, UserError):
-            logger.error("Unexpected error in %s", folder.name, exc_info=error)
-            error = UserError(f"{job.source.path}: {type(error).__name__}: {error}", Fault.UNEXPECTED)
-        if error.code != Fault.PROTECTED:
-            self._retire_if_outdated(folder, job.source)
-        return {"case": folder.name, "status": "failed", "error": str(error), "error_code": error.code}
-
-    def _refuse_edits(self, folder: CaseFolder) -> None:
-        foreign = folder.foreign_files(self.outputs)
-        self._refuse(folder, f"a {foreign[0]} that was edited or put there by someone" if foreign else None)
-
-    def _refuse(self, folder: CaseFolder, content: str | None) -> None:
-        if content and not self.results.overwrite:
-            raise UserError(f"{folder.path} holds {content}. {ADVICE}", Fault.PROTECTED)
-
-    def _reusable(self, folder: CaseFolder, job: Job, key: str) -> dict[str, Any] | None:
-        stamps = folder.stamps()
-        own, later = stamps.get(self.kind), stamps.get(MEASUREMENT)
-        if own is None or own.key != key or (later and later.key is None):
-            return None
-        expected = own.files
-        if later and later is not own:  # measuring has since replaced some of the files, as it was asked to
-            measured = self.results.measure_files
-            expected = {
-                name: digest for name, digest in expected.items() if not any(fnmatchcase(name, p) for p in measured)
-            }
-            expected |= {
-                name: digest for name, digest in later.files.items() if any(fnmatchcase(name, p) for p in self.outputs)
-            }
-        return own.facts if expected == folder.digests(self.outputs) and set(job.needs) <= expected.keys() else None
-
-    def _retire_if_outdated(self, folder: CaseFolder, source: Source) -> None:
-        """A result stays for as long as its input is what it was, whatever else went wrong."""
-        stamp = folder.stamp(self.kind)
-        if stamp is None or stamp.path != path_key(source.path):
-            return
-        try:
-            outdated = file_digest(source) != stamp.content
-        except UserError:
-            outdated = True
-        if outdated:
-            folder.retire(self.kind, self.outputs)
+    try:
+        first = job()
+    except Changed:
+        return finish(job)
+    except Exception as error:
+        return fail(results, name, error), None
+    return partial(finish, first) if callable(first) else finish(lambda: first)
 
 
-def is_of_another_input(folder: CaseFolder, kind: str, source: Source) -> bool:
-    """Two folders may each hold a ct.nii.gz. A file that has only moved, or only changed, is not another."""
-    stamp = folder.stamp(kind)
-    return stamp is not None and stamp.path != path_key(source.path) and stamp.content != file_digest(source)
+def fail(results: Results, name: str, error: Exception) -> Status:
+    """The status of a case that failed. Its earlier outputs stay only if they are still current."""
+    if not isinstance(error, UserError):
+        logger.error("Unexpected error in %s", name, exc_info=error)
+        error = UserError(f"{name}: {type(error).__name__}: {error}", Fault.UNEXPECTED)
+    with suppress(UserError):
+        if not results.is_current(case := results.case(name)):
+            case.withdraw()
+    return {"case": name, "status": "failed", "error": str(error), "error_code": error.code}
 
 
-def _done(folder: CaseFolder, facts: dict[str, Any], **how: Any) -> Status:
-    public = {name: value for name, value in facts.items() if name not in ("lasting_warnings", "grid", "measured_with")}
-    return {"case": folder.name, "status": "done", "error": None, **how, **public}
+def update_job(results: Results, name: str, request: Request | None = None) -> Job:
+    request = request or Request(outliner=partial(stored_outliner, results))
+
+    def finish() -> Outcome:
+        own = replace(request, scan=request.scan and request.scan.unread())
+        return Outcome.of(*update_case(results, results.case(name), own))
+
+    return lambda: finish
+
+
+@contextmanager
+def running(
+    results: Results, summaries: Sequence[str], device: Any = "cpu", *, distributed: bool = False
+) -> Iterator[None]:
+    """Join the other ranks, of which the first claims the folder."""
+    with ranks.process_group(torch.device(device), required=distributed), ranks.first_only(results.claimed(summaries)):
+        yield
+
+
+@contextmanager
+def tabulating(results: Results, kind: str, inputs: Path | None) -> Iterator[list[Status]]:
+    """Add this run's statuses to the list. The folder's other cases are then updated, and the table is written."""
+    statuses: list[Status] = []
+    others: list[Status] = []
+    try:
+        yield statuses
+        names = set(results.names()) - {status["case"] for status in statuses}
+        if waiting := ranks.gather([name for name in sorted(names) if not results.is_settled(name)])[0]:
+            others = run_jobs(results, {name: update_job(results, name) for name in waiting}, "Updating")
+        for status in others:
+            if status["error"] and ranks.rank() == 0:
+                logger.warning("%s could not be updated: %s", status["case"], status["error"])
+    finally:
+        if ranks.rank() == 0 and (statuses or results.names()):
+            run = f"{kind} {opaque_key(str(inputs.resolve()))}" if inputs and statuses else None
+            results.tabulate([*statuses, *others], run)
 
 
 def conclude(statuses: Sequence[Status], output_dir: Path) -> None:
     """Say how the run went, and end with an error if any case failed."""
     failed = [status for status in statuses if status["status"] == "failed"]
-    if rank() > 0:
+    if ranks.rank() > 0:
         return
     reused = sum(status.get("reused", False) for status in statuses)
     logger.info(

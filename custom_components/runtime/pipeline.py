@@ -2,17 +2,21 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from monai.data import MetaTensor
 from monai.transforms import Compose
 from torch import nn
 
-from ..errors import Fault, UserError
-from ..inferers import infer
-from ..transforms import MeasureMaskd
+from ..errors import Fault, Notice, UserError
+from ..inferers import ScanInferer, infer
+from ..model import StoredModel
+from ..tasks import Task
+from ..transforms import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from ..transforms.steps import Data
 from .pointing import follow_points
+from .ranks import choose_device
 
 Step = Callable[[Data], Data]
 
@@ -25,47 +29,71 @@ def steps_of(pipeline: Any) -> list[Step]:
     return [] if pipeline is None else [pipeline]
 
 
-def run_steps(
-    data: Data,
-    preprocessing: Any,
-    inferer: Callable[..., Any],
-    networks: list[nn.Module],
-    postprocessing: Any,
-    read: Callable[[], Any],
-    patch_size: Sequence[int] = (),
-) -> Data:
-    """``read`` gives the scan if preprocessing has not. ``patch_size`` is needed to outline a lesion at a point."""
-    data = automatic_steps(data, preprocessing, inferer, networks, postprocessing, read)
-    return final_steps(data, networks, postprocessing, patch_size)
+@dataclass(frozen=True)
+class Pipeline:
+    """``patch_size`` is needed to outline a lesion at a point. ``warnings`` are true of all that the model makes."""
 
+    preprocessing: Any
+    inferer: Callable[..., Any]
+    networks: list[nn.Module]
+    postprocessing: Any
+    patch_size: Sequence[int] = ()
+    warnings: Sequence[Notice] = ()
 
-def automatic_steps(
-    data: Data,
-    preprocessing: Any,
-    inferer: Callable[..., Any],
-    networks: list[nn.Module],
-    postprocessing: Any,
-    read: Callable[[], Any],
-) -> Data:
-    """The slow part, up to the mask that the model makes by itself."""
-    for step in steps_of(preprocessing):
-        data = step(data)
-    if not isinstance(data["image"], MetaTensor):
-        raise UserError(
-            "preprocessing must leave image as a MetaTensor, which knows its place in the world.", Fault.SETTING
+    @classmethod
+    def of(
+        cls,
+        model: StoredModel,
+        task: Task,
+        *,
+        device: Any = "cpu",
+        hu_offset: float = 0,
+        network: nn.Module | None = None,
+    ) -> "Pipeline":
+        """The steps that the bundle's own inference config names, for where no config is being read."""
+        networks = [member.to(choose_device(device)) for member in model.load(network)]
+        recipe, labels = model.card.recipe, task.label_count
+        return cls(
+            [LoadScand(hu_offset), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)],
+            ScanInferer(
+                labels, recipe.patch_size, recipe.overlap, recipe.strategy, recipe.box_size, task.repeats_end_slices
+            ),
+            networks,
+            [
+                RestoreMaskd(labels, recipe.cleanup, recipe.min_confidence),
+                ReviewMaskd(task.review),
+                MeasureMaskd(task.describe, model.origin),
+            ],
+            recipe.patch_size,
+            model.card.warnings,
         )
-    started = time.perf_counter()
-    data["pred"] = MetaTensor(infer(data["image"], inferer, networks), data["image"].affine)
-    data["inference_seconds"] = round(time.perf_counter() - started, 3)
-    data["scan"] = data.get("scan") or read()
-    for step in steps_of(postprocessing):
-        data = data if is_measuring(step) else step(data)
-    return data
 
+    def run(self, data: Data) -> Data:
+        return self.finish(self.segment(self.prepare(data)))
 
-def final_steps(data: Data, networks: list[nn.Module], postprocessing: Any, patch_size: Sequence[int]) -> Data:
-    """Points and measuring come last, so that no step of the user's undoes the one or escapes the other."""
-    return measured(follow_points(data, networks, patch_size), postprocessing)
+    def prepare(self, data: Data, read: Callable[[], Any] = lambda: None) -> Data:
+        """``read`` gives the scan if preprocessing has not."""
+        for step in steps_of(self.preprocessing):
+            data = step(data)
+        if not isinstance(data["image"], MetaTensor):
+            raise UserError(
+                "preprocessing must leave image as a MetaTensor, which knows its place in the world.", Fault.SETTING
+            )
+        return data | {"scan": data.get("scan") or read()}
+
+    def segment(self, data: Data) -> Data:
+        """The slow part, up to the mask that the model makes by itself."""
+        started = time.perf_counter()
+        pred = MetaTensor(infer(data["image"], self.inferer, self.networks), data["image"].affine)
+        data = data | {"pred": pred, "inference_seconds": round(time.perf_counter() - started, 3)}
+        del pred  # the probabilities of a long scan take gigabytes, and the next step replaces them
+        for step in steps_of(self.postprocessing):
+            data = data if is_measuring(step) else step(data)
+        return data
+
+    def finish(self, data: Data) -> Data:
+        """Points and measuring come last, so that no step of the user's undoes the one or escapes the other."""
+        return measured(follow_points(data, self.networks, self.patch_size), self.postprocessing)
 
 
 def measured(data: Data, postprocessing: Any) -> Data:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -55,6 +55,14 @@ def process_group(device: torch.device, *, required: bool = False) -> Iterator[N
     yield
     gather(None)  # torchrun ends every process when one exits with an error, so none leaves before the writer is done
     dist.destroy_process_group()
+
+
+@contextmanager
+def first_only(context: AbstractContextManager[Any]) -> Iterator[None]:
+    """Only the first rank enters ``context``, and the others wait until it has."""
+    with context if rank() == 0 else nullcontext():
+        gather(None)
+        yield
 
 
 def gather(value: Result) -> list[Result]:

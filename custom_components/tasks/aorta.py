@@ -70,10 +70,6 @@ class AortaTask(Task):
         self.check_anatomy, self.flow_surface = check_anatomy, flow_surface
 
     @property
-    def measure_settings(self) -> dict[str, Any]:
-        return super().measure_settings | {"z_range_mm": self.z_range_mm and list(self.z_range_mm)}
-
-    @property
     def scored(self) -> dict[str, tuple[int, ...]]:
         return super().scored | {WHOLE: (LUMEN, THROMBUS)}
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from ..errors import Fault, Notice, UserError
 from ..io import Volume
-from ..io.points import Point
+from ..io.points import MASK_POINT_KINDS, Point
 from ..morphometry import Morphometry
 from ..reports import CaseResult
 from ..reports.case import Page
 from ..reports.cohort import Layout
 from ..reports.dicom_groups import Groups
+from ..reports.result import AUTOMATIC, GIVEN, POINTED
 from ..transforms.centres import bright_and_unlabelled, patch_centres
 from ..transforms.corrections import POINT_CODES
 from ..transforms.evidence import Evidence
@@ -36,6 +38,7 @@ class Task(ABC):
     is_long_vessel = False  # so a label that stops short, or skips slices, is partial
     check_anatomy = False
     flow_surface = False
+    z_range_mm: tuple[float, float] | None = None
 
     @property
     def label_count(self) -> int:
@@ -50,11 +53,6 @@ class Task(ABC):
     def scored(self) -> dict[str, tuple[int, ...]]:
         """What evaluation scores, each with the labels that make it up."""
         return {name: (value,) for value, name in self.labels.items()}
-
-    @property
-    def measure_settings(self) -> dict[str, Any]:
-        """What changes the measures of a given mask."""
-        return {"flow_surface": True} if self.flow_surface else {}
 
     def region(self, scan: Volume) -> Volume:
         """The part of a scan in RAS order that a network needs to see."""
@@ -100,12 +98,6 @@ class Task(ABC):
         """Without the measures that these warnings make meaningless."""
         return morphometry
 
-    def amended(
-        self, mask: Volume, points: Sequence[Point], evidence: Evidence
-    ) -> tuple[Volume, Evidence, list[Notice]]:
-        """A mask after the points that change it with no model's help."""
-        return mask, evidence, []
-
     def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
         return values | {"model_doubt": evidence.model_doubt}
 
@@ -119,11 +111,18 @@ class Task(ABC):
         warnings: Sequence[Notice] = (),
         points: Sequence[Point] = (),
         evidence: dict[str, Any] | None = None,
+        settings: dict[str, Any] | None = None,
     ) -> CaseResult:
-        """``evidence`` is that of the inference which made the mask, as JSON."""
+        """Measure a mask that already follows its points.
+
+        Args:
+            evidence: that of the inference which made the mask, as JSON.
+            settings: this case's own ``z_range_mm`` and ``flow_surface``, in place of the task's.
+        """
+        if settings:
+            vars(self := copy(self)).update(settings)
         misplaced = any(warning.code == WRONG_BODY_PART for warning in warnings)
         known = Evidence() if misplaced else Evidence.from_json(evidence)
-        mask, known, changes = self.amended(mask, () if misplaced else points, known)
         given = [*(() if scan is None or misplaced else self.scan_warnings(mask, scan)), *warnings]
         given += getattr(scan, "warnings", ())
         # A scan's warning may come twice, and in an earlier release's words. Each point has its own.
@@ -132,6 +131,7 @@ class Task(ABC):
         morphometry = self.qualified(self.measure(mask, scan, points), codes)
         morphometry = replace(morphometry, values=self.with_evidence(morphometry.values, known))
         finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
+        is_pointed = any(point.kind in MASK_POINT_KINDS for point in points)
         return CaseResult(
             name=name,
             bundle=self.name,
@@ -141,8 +141,9 @@ class Task(ABC):
             morphometry=morphometry,
             surface_labels=self.surface_labels(morphometry),
             finding=finding,
-            warnings=[*given, *changes, *morphometry.warnings],
+            warnings=[*given, *morphometry.warnings],
             model=model,
+            mask_source=GIVEN if model is None else POINTED if is_pointed else AUTOMATIC,
         )
 
     @abstractmethod

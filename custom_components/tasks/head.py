@@ -22,7 +22,6 @@ from ..simulation import protocol_named, simulate_head
 from ..simulation.head.vessel_maps import render_vessels
 from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
-from ..transforms.corrections import amend_without_model
 from ..transforms.evidence import Evidence
 from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..voxels import ALL_NEIGHBOURS, crop
@@ -120,11 +119,6 @@ class HeadTask(Task):
     def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
         image = None if scan is None else scan.array
         return measure_lesions(mask.array, mask.affine, image=image, flow_surface=self.flow_surface)
-
-    def amended(
-        self, mask: Volume, points: Sequence[Point], evidence: Evidence
-    ) -> tuple[Volume, Evidence, list[Notice]]:
-        return amend_without_model(mask, points, evidence)
 
     def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
         lesions = []

@@ -9,7 +9,7 @@ from ..errors import Fault, UserError
 from ..model.migrations import require_format, upgraded_recipe
 from ..model.store import CHECKPOINT, Weights, load_tensors, save_tensors
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 WARM_UP, REFINEMENT = "warm-up", "refinement"
 CLEARLY_WORSE = 0.02  # Dice; less than this between the phases is within a small validation set's noise
 

@@ -1,7 +1,9 @@
 """Changing a mask of lesions where a person has pointed."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,9 @@ from ..errors import Notice, UserError
 from ..io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ..io.volume import Volume
 from ..voxels import crop
-from .evidence import Evidence, centroid_of
+from .evidence import is_in
 from .landmarks import ENHANCED_HU
+from .marks import IN_MASK, Mark, marks_of, outline_of
 from .pieces import REACH_MM, box_of, index_of, piece_at, pieces_of, places, values_at
 from .resample import Grid, resample_classes
 
@@ -75,13 +78,19 @@ def redrawn(mask: Volume, removed: Sequence[Volume], added: Sequence[Volume] = (
     return Volume(array, mask.affine)
 
 
-def refuse_contradiction(points: Sequence[Point], pointed: Sequence[Volume]) -> None:
-    for point in points:
-        if point.kind == NOT_ANEURYSM and any(values_at(lesion, point.ras_mm)[0] for lesion in pointed):
-            raise UserError(
-                f"The {point} lies in a lesion that another point calls an aneurysm. Remove one of the two: a point "
-                "drops a whole lesion, and does not trim it."
-            )
+class Contradiction(UserError):
+    def __init__(self, dropping: Point, outlining: Point) -> None:
+        super().__init__(
+            f"The {dropping} lies in a lesion that another point calls an aneurysm. Remove one of the two: a point "
+            "drops a whole lesion, and does not trim it."
+        )
+        self.points = dropping, outlining
+
+
+def refuse_contradiction(points: Sequence[Point], pointed: dict[Point, Volume]) -> None:
+    for point, (other, lesion) in product(points, pointed.items()):
+        if point.kind == NOT_ANEURYSM and values_at(lesion, point.ras_mm)[0]:
+            raise Contradiction(point, other)
 
 
 def dropped(point: Point, lesion: Volume) -> Notice:
@@ -94,24 +103,75 @@ def nothing_to_drop(point: Point) -> Notice:
     return Notice(NOTHING_AT_POINT, text, point.ras_mm)
 
 
-def amend_without_model(
-    mask: Volume, points: Sequence[Point], evidence: Evidence
-) -> tuple[Volume, Evidence, list[Notice]]:
-    """Drop lesions and mark others as pointed at, by the points that the mask does not follow yet."""
-    followed = [vars(point) for point in evidence.followed]  # under MONAI Label, the classes are two copies
-    points = [point for point in points if vars(point) not in followed]
-    lesions, notices = pieces_of(mask) if points else [], []
-    chosen: dict[str, list[Volume]] = {ANEURYSM: [], NOT_ANEURYSM: []}
-    for point in points:
+class Outline(NamedTuple):
+    """What a model drew for a point, on a part of the scan's grid. If it drew nothing, ``warnings`` say why."""
+
+    voxels: Volume | None
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class Followed:
+    """A mask after its points. ``marks`` are those that no point dropped, and ``pointed`` the lesions pointed at."""
+
+    mask: Volume
+    marks: list[Mark]
+    pointed: list[Volume]
+    warnings: list[Notice]
+
+
+def follow(
+    points: Sequence[Point],
+    mask: Volume,
+    scan: Volume | None = None,
+    probability: Volume | None = None,
+    outline_at: Callable[[Point], Outline | None] = lambda _: None,
+    *,
+    keep_outlines: bool = False,
+) -> Followed:
+    """Add and drop lesions. The result does not depend on the points' order.
+
+    Args:
+        probability: the model's, which gives its candidates.
+        outline_at: gives None if no model is at hand.
+        keep_outlines: never outline a lesion of the mask again, as when a person drew it.
+    """
+    marks = marks_of(probability) if probability else []
+    lesions, removed, added, dismissed, warnings = pieces_of(mask), [], {}, [], []
+    candidates = {outline_of(mark, probability): mark for mark in marks if probability and not is_in(mark, mask)}
+    shapes = {Volume(outline.array > IN_MASK, outline.affine): outline for outline in candidates}
+    for point in dict.fromkeys(points):
         require_inside(point, mask)
-        if lesion := piece_at(lesions, point.ras_mm):
-            chosen[point.kind].append(lesion)
-            notices += [dropped(point, lesion)] * (point.kind == NOT_ANEURYSM)
-        elif point.kind == NOT_ANEURYSM:
-            notices.append(nothing_to_drop(point))
+        piece = piece_at([*lesions, *shapes], point.ras_mm)
+        lesion, candidate = (None, shapes[piece]) if piece in shapes else (piece, None)
+        if point.kind == ANEURYSM:
+            if scan and not piece:  # accepting the model's own mark invents nothing
+                require_vessel(point, scan)
+            outline = None if lesion and keep_outlines else outline_at(point)
+            if outline and outline.voxels:
+                new = Volume(outline.voxels.array > 0, outline.voxels.affine)
+                warnings += outline.warnings
+            elif candidate:
+                new = on_scan_grid(candidate, point, mask)
+            elif lesion:
+                new = lesion
+            else:
+                warnings += outline.warnings if outline else [_no_model(point)]
+                continue
+            added[point] = new
+            removed += [one for one in lesions if not keep_outlines and is_replaced(one, new, point)]
+        elif lesion:
+            removed.append(lesion)
+            warnings.append(dropped(point, lesion))
+        elif candidate:
+            dismissed.append(candidates[candidate])
         else:
-            advice = "Measuring runs no model: give the point to inference, which outlines it."
-            notices.append(Notice(NOTHING_AT_POINT, f"The mask has no lesion at the {point}. {advice}"))
-    refuse_contradiction(points, chosen[ANEURYSM])
-    pointed = [replace(evidence.lesion_at(centroid_of(lesion)), pointed=True) for lesion in chosen[ANEURYSM]]
-    return redrawn(mask, chosen[NOT_ANEURYSM]), replace(evidence, lesions=[*pointed, *evidence.lesions]), notices
+            warnings.append(nothing_to_drop(point))
+    refuse_contradiction(points, added)
+    marks = [mark for mark in marks if mark not in dismissed and not any(is_in(mark, one) for one in removed)]
+    return Followed(redrawn(mask, removed, [*added.values()]), marks, [*added.values()], warnings)
+
+
+def _no_model(point: Point) -> Notice:
+    advice = "No model was at hand to outline one. Segment the scan again, or draw the lesion yourself."
+    return Notice(NOTHING_AT_POINT, f"The mask has no lesion at the {point}. {advice}", point.ras_mm)

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from ..errors import Fault, Notice, UserError
 from ..io import Volume, read_scan, source_of
+from ..io.points import AORTA
 from .evidence import DECIMALS, Evidence, candidates_beside, lesions_in
 from .marks import marks_of, model_doubt
 from .resample import Grid, resample_label
@@ -27,6 +28,7 @@ from .working_grid import classify, normalise, to_scan_grid, to_working_grid
 
 Data = dict[str, Any]
 
+FAINTEST = 0.01  # lower probabilities count as 0, so that a head's map is small enough to keep with its result
 SAC_SIZED_ML = 20  # a ball 34 mm across
 REMOVED = (
     "The clean-up removed {:.0f} mL that was not joined to the main vessel. If that was the aneurysm, the mask and its "
@@ -35,14 +37,14 @@ REMOVED = (
 
 
 class LoadScand(Transform):
-    """Reads ``source``, or the path in ``image``, as ``scan``."""
+    """Reads ``source``, or the path in ``image``, as ``scan``, unless it has been read already."""
 
     def __init__(self, hu_offset: float = 0) -> None:
         self.hu_offset = hu_offset
 
     def __call__(self, data: Data) -> Data:
         source = data.get("source") or source_of(Path(data["image"]))
-        return data | {"source": source, "scan": read_scan(source, hu_offset=self.hu_offset)}
+        return data | {"source": source, "scan": data.get("scan") or read_scan(source, hu_offset=self.hu_offset)}
 
 
 class ToWorkingGridd(Transform):
@@ -88,7 +90,7 @@ class RestoreMaskd(Transform):
         maps = probabilities.detach().cpu().numpy()
         beliefs: Data = {"model_doubt": round(model_doubt(maps), DECIMALS)}
         if self.labels == 1 and self.cleanup == "none":  # each piece then stands or falls by itself
-            probability = Volume(maps[0], _affine_of(data))
+            probability = Volume(maps[0] * (maps[0] >= FAINTEST), _affine_of(data))
             beliefs |= {"probability": probability, "marks": marks_of(probability)}
         return data | beliefs | {"pred": as_pred(to_scan_grid(found, Grid.of(data["scan"]))), "warnings": warnings}
 
@@ -116,12 +118,15 @@ class MeasureMaskd(Transform):
         self.describe, self.origin = describe, origin
 
     def __call__(self, data: Data) -> Data:
-        model, warnings = self.origin()
-        warnings = [*warnings, *data.get("warnings", ())]
-        evidence = evidence_of(data).as_json()
-        known = {"model": model, "warnings": warnings, "points": data.get("points", ()), "evidence": evidence}
+        known = data.get("known") or self._known(data)
         result = self.describe(data["source"].name, mask_of(data), data["scan"], **known)
-        return data | {"case_result": result, "result": result.as_json(), "evidence": evidence}
+        return data | {"case_result": result, "result": result.as_json(), "evidence": known["evidence"]}
+
+    def _known(self, data: Data) -> dict[str, Any]:
+        """What ``describe`` takes besides the mask. A results folder gives this itself, as it knows the review."""
+        (model, warnings), points = self.origin(), data.get("points", ())
+        warnings = [*warnings, *data.get("warnings", ())]
+        return {"model": model, "warnings": warnings, "points": points, "evidence": evidence_of(data).as_json()}
 
 
 def evidence_of(data: Data) -> Evidence:
@@ -162,7 +167,7 @@ def mask_of(data: Data) -> Volume:
 
 def _choosing(data: Data) -> list[Any]:
     """The points that choose a piece of the mask. The others place landmarks."""
-    return [point for point in data.get("points", ()) if point.kind == "aorta"]
+    return [point for point in data.get("points", ()) if point.kind == AORTA]
 
 
 def _affine_of(data: Data) -> np.ndarray:

@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import trimesh
 from torch import nn
 
+from .. import __version__
 from ..errors import Fault, UserError
-from ..io import LabelledCase, Source, Volume, content_digest, find_masks, read_json, source_of
+from ..io import LabelledCase, Source, Volume, content_digest, file_digest, find_masks, read_json, source_of, write_json
+from ..io.atomic import writing
+from ..io.digests import digest_of
+from ..io.labels.own_masks import is_models_own
 from ..io.labels.partial import as_drawn, comparable
 from ..io.layouts.references import pair_by_name, scans_of
-from ..io.source import RESULT_MASK
+from ..io.source import AUTOMATIC_MASK, RESULT_MASK, absolute
 from ..metrics.cases import NOT_DRAWN, score_labels
 from ..model.card import Card
 from ..morphometry import Morphometry
@@ -23,15 +26,22 @@ from ..networks.cost import count_multiply_adds, count_parameters
 from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
 from ..reports.evaluation import EVALUATION_FILES, FORMAT_VERSION, write_evaluation
+from ..reports.result import AUTOMATIC, POINTED
 from ..reports.surface_errors import SURFACES, write_lesion_errors, write_structure_errors
+from ..results.case import Case
+from ..results.folder import SCORES, Results, Status, case_holding
+from ..results.record import Segmentation
+from ..results.visit import saved_surfaces
 from ..runtime import Inputs, ranks
-from ..runtime.case_folder import EVALUATION, CaseFolder, Origin, origin_of
-from ..runtime.cohort import Cohort, Job, conclude
-from ..runtime.results import Results, Status
+from ..runtime.cohort import Outcome, conclude, run_jobs, running
 from ..runtime.unseen import choose_cases, stated_split
+from ..tasks import Task
 from ..tasks.base import WRONG_BODY_PART
 from ..transforms.evidence import Evidence
 from .inference import Inference
+
+EVALUATION = "evaluation"
+OWN_LABEL = "Some labels are exactly the model's own masks. Their perfect scores say nothing about its accuracy."
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +55,6 @@ class Predictions:
     failures: dict[str, str]
     details: dict[str, Any]
     record: dict[str, Any] = field(default_factory=dict)
-    is_own: bool = False  # this run made and measured the masks
 
 
 def evaluate(
@@ -67,14 +76,15 @@ def evaluate(
         raise UserError("\n".join(problems) or f"{dataset.root} holds no labelled scans.")
     reader = Inputs(dataset.task, label_map=prediction_label_map, map_flag="--prediction_label_map")
     summaries = (*EVALUATION_FILES, *(() if prediction_dir else COHORT_FILES))
-    with ranks.process_group(inference.state.device, required=inference.distributed), results.claimed(summaries):
+    with running(results, summaries, inference.state.device, distributed=inference.distributed):
+        results.sources.given += [Path(path) for path in (dataset.dataset_dir, prediction_dir) if path]
         with inference.one_pass(len(cases)):
             if prediction_dir:
                 predictions = _supplied(Path(prediction_dir), cases, split, predicted_by)
             else:
-                predictions = _segmented(inference, networks, cases, split or "unseen")
-            jobs = [_job(inference, reader, case, predictions) for case in predictions.cases]
-            statuses = Cohort(EVALUATION, results, (SURFACES,)).run(jobs)
+                predictions = _segmented(inference, results, networks, cases, split or "unseen")
+            score = partial(_scored, inference, results, reader, predictions)
+            statuses = run_jobs(results, {case.name: partial(score, case) for case in predictions.cases}, "Evaluation")
             statuses += [
                 {"case": "(data set)", "status": "failed", "error": text, "error_code": Fault.INPUT}
                 for text in problems
@@ -93,71 +103,130 @@ def _supplied(folder: Path, cases: list[LabelledCase], split: str | None, model:
     return Predictions(cases, masks, failures, {"split": split or "all", "left_out": {}, "model": model})
 
 
-def _segmented(inference: Inference, networks: list[nn.Module], cases: list[LabelledCase], split: str) -> Predictions:
-    card, output = inference.model.card, inference.results().path
+def _segmented(
+    inference: Inference, results: Results, networks: list[nn.Module], cases: list[LabelledCase], split: str
+) -> Predictions:
+    card = inference.model.card
     points = inference.points_of([case.image for case in cases])
     cases, left_out = choose_cases(inference.dataset, cases, card.provenance.digests, split)
-    statuses = inference.segment([case.image for case in cases], networks, points)
-    failures = {status["case"]: status["error"] for status in statuses if status["error"]}
-    masks = {case.name: source_of(output / case.name / RESULT_MASK) for case in cases if case.name not in failures}
+    masks, failures = {}, {}
+    for status in inference.segment(results, [case.image for case in cases], networks, points):
+        try:
+            if status["error"]:
+                raise UserError(status["error"])
+            masks[status["case"]] = _models_mask(results.case(status["case"]), card, status["case"] in points)
+        except UserError as error:
+            failures[status["case"]] = str(error)
     details = {"split": split, "left_out": left_out, "model": describe_model(card, networks)}
     record = {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
-    return Predictions(cases, masks, failures, details, record, is_own=True)
+    return Predictions(cases, masks, failures, details, record)
 
 
-def _job(inference: Inference, reader: Inputs, case: LabelledCase, predictions: Predictions) -> Job:
-    dataset = inference.dataset
+def _models_mask(case: Case, card: Card, with_points: bool) -> Source:
+    """Never a person's correction, and never with points that this run was not given."""
+    record = case.record
+    is_models = record and record.segmentation and record.segmentation.weights_sha256 == card.weights_sha256
+    if not (record and is_models) or (with_points and record.mask_source not in (AUTOMATIC, POINTED)):
+        raise UserError(f"{case.path} holds a person's review, and not this model's mask. Evaluate into a new folder.")
+    return source_of(case.path / (RESULT_MASK if with_points or record.mask_source == AUTOMATIC else AUTOMATIC_MASK))
 
-    def key() -> list[Any]:
+
+def _made_by(mask: Source, task: Task) -> tuple[Case | None, Segmentation | None]:
+    """The case whose current mask this is, and what the model that made the mask said of it."""
+    case = case_holding(mask.path, task) if mask.path.name in (RESULT_MASK, AUTOMATIC_MASK) else None
+    if case is None or case.record is None:
+        return None, None
+    if mask.path.name == AUTOMATIC_MASK:
+        return None, case.record.segmentation
+    case.require_current_mask()
+    made = case.record.segmentation if case.record.mask_source in (AUTOMATIC, POINTED) else None
+    if made and made.evidence and case.record.mask_source == POINTED:
+        made = replace(made, evidence=made.evidence | {"followed": [vars(one.point) for one in case.review.points]})
+    return case, made
+
+
+def _scored(
+    inference: Inference, results: Results, reader: Inputs, predictions: Predictions, case: LabelledCase
+) -> Outcome:
+    """The scores are kept in the case's folder, with a hash of all that they depend on."""
+    results.require_free_name(case.name)
+    dataset, stored, picture = inference.dataset, *(results.path / case.name / name for name in (SCORES, SURFACES))
+    try:
         if case.name in predictions.failures:
             raise UserError(predictions.failures[case.name])
-        mask = predictions.masks[case.name]
-        origin = origin_of(mask)
-        inputs = dataset.digest(case.label), reader.digest(mask), origin.as_json(), origin.fact("evidence")
-        return [FORMAT_VERSION, *inputs, dataset.task.measure_settings, inference.report, inference.measures]
+        mask, task = predictions.masks[case.name], dataset.task
+        holder, made = _made_by(mask, task)
+        inputs = file_digest(case.image), dataset.digest(case.label), reader.digest(mask), made and asdict(made)
+        key = digest_of(__version__, FORMAT_VERSION, inputs, task.z_range_mm, inference.report, inference.measures)
+        earlier = read_json(stored) if stored.is_file() and not results.overwrite else {}
+        if earlier.get("key") == key and earlier["scores"]["pictured"] == picture.is_file():
+            return Outcome({"reused": True, **earlier["scores"]})
+    except BaseException:
+        _remove(stored, picture)
+        raise
+    _remove(stored, picture)
+    scores = _score(inference, reader, case, mask, holder, made, picture)
+    write_json(stored, {"format_version": FORMAT_VERSION, "key": key, "scores": scores})
+    return Outcome({"reused": False, **scores})
 
-    return Job(case.image, key, partial(_score, inference, reader, case, predictions))
+
+def _remove(*files: Path) -> None:
+    for file in files:
+        with writing(file):
+            file.unlink(missing_ok=True)
 
 
 def _score(
-    inference: Inference, reader: Inputs, case: LabelledCase, predictions: Predictions, folder: Path
+    inference: Inference,
+    reader: Inputs,
+    case: LabelledCase,
+    mask: Source,
+    holder: Case | None,
+    made: Segmentation | None,
+    picture: Path,
 ) -> dict[str, Any]:
-    task, mask = inference.dataset.task, predictions.masks[case.name]
-    scan = inference.dataset.scan(case.image)
+    task, scan = inference.dataset.task, inference.dataset.scan(case.image)
     label, whole = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
     record: dict[str, Any] = {"labels": score_labels(task.scored, whole, label), "measures": [], "pictured": False}
     predicted = Volume(comparable(whole.array, label.array), scan.affine)
-    true, origin, measures = Volume(as_drawn(label.array), scan.affine), origin_of(mask), None
+    true, measures = Volume(as_drawn(label.array), scan.affine), None
     if inference.measures:
-        may_reuse = predictions.is_own and np.array_equal(predicted.array, whole.array)
-        ours = _as_inferred(mask.path.parent, origin, surfaces=inference.report) if may_reuse else None
+        is_own = holder and holder.root == absolute(inference.results().path) and made
+        may_reuse = is_own and np.array_equal(predicted.array, whole.array)
+        ours = _as_measured(holder, surfaces=inference.report) if holder and may_reuse else None
         measures = ours or task.measure(predicted, scan), task.measure(true, scan)
-    evidence = Evidence.from_json(origin.fact("evidence"))
-    if any(warning.code == WRONG_BODY_PART for warning in origin.warnings):
+    evidence, warnings = Evidence.from_json(made and made.evidence), made.notices if made else []
+    if any(warning.code == WRONG_BODY_PART for warning in warnings):
         evidence = replace(evidence, candidates=[])  # no cut would bring them back
     record |= task.lesion_scores(predicted, true, measures, evidence)
     if measures:
         undrawn = [name for name, scores in record["labels"].items() if scores["outcome"] == NOT_DRAWN]
         record["measures"] += task.agreement(*measures, undrawn)
-        sides = folder / SURFACES, measures[0].surfaces, measures[1].surfaces
+        sides = picture, measures[0].surfaces, measures[1].surfaces
         if inference.report:
             record["pictured"] = (
                 write_lesion_errors(*sides, record)
                 if task.counts_lesions
                 else write_structure_errors(*sides, list(task.scored))
             )
-    return record | origin.as_json() | {"label_sha256": content_digest(true)}
+    is_own_label = (
+        made and true.array.any() and np.array_equal(true.array, predicted.array) and is_models_own(case.label, true)
+    )
+    return record | {
+        "model": made and made.model,
+        "inference_seconds": made and made.inference_seconds,
+        "warnings": [*warnings, *[OWN_LABEL] * bool(is_own_label)],
+        "label_sha256": content_digest(true),
+    }
 
 
-def _as_inferred(folder: Path, origin: Origin, *, surfaces: bool) -> Morphometry | None:
-    """The measures that inference has just written, unless a later run has replaced them."""
-    files = origin.stamp.files if origin.stamp else {}
-    meshes = [name for name in files if surfaces and name.endswith(".stl") and not name.endswith("_flow.stl")]
-    needed = [MEASUREMENTS, *meshes, *[REPORT] * surfaces]
-    if CaseFolder(folder, "").digests(needed) != {name: files.get(name) for name in needed}:
+def _as_measured(case: Case, *, surfaces: bool) -> Morphometry | None:
+    """The measures that inference has just written, if no landmark or range of a review has shaped them."""
+    review = case.review
+    is_plain = not review.points and review.z_range_mm == (case.task.z_range_mm and list(case.task.z_range_mm))
+    if not (is_plain and case.is_current and all(map(case.is_ours, [MEASUREMENTS, *[REPORT] * surfaces]))):
         return None
-    read = {Path(name).stem: trimesh.load_mesh(folder / name) for name in meshes}
-    return Morphometry(read_json(folder / MEASUREMENTS), surfaces=read)
+    return Morphometry(read_json(case.path / MEASUREMENTS), surfaces=saved_surfaces(case) if surfaces else {})
 
 
 def _summarise(results: Results, statuses: Sequence[Status], predictions: Predictions) -> dict[str, float]:
@@ -166,12 +235,16 @@ def _summarise(results: Results, statuses: Sequence[Status], predictions: Predic
     results.record(EVALUATION, statuses, **predictions.record)
     details = {"bundle": task.name, **predictions.details}
     summary = write_evaluation(
-        statuses,
+        [results.shareable(status) for status in statuses],
         details,
         title=task.title,
         labels=list(task.scored),
         lesions=task.counts_lesions,
-        reports={name: m.path.with_name(REPORT) for name, m in predictions.masks.items() if m.path.name == RESULT_MASK},
+        reports={
+            name: m.path.with_name(REPORT)
+            for name, m in predictions.masks.items()
+            if m.path.name in (RESULT_MASK, AUTOMATIC_MASK)
+        },
         written=results.written(),
     )
     dice = {label: scores["dice"] for label, scores in summary["labels"].items() if scores["dice"]["count"]}

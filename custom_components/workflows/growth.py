@@ -19,10 +19,10 @@ from ..io.visits import Listed, read_visits
 from ..matching import Comparison, Mismatch, Visit
 from ..reports.growth import FAILED, INDEX, ONE_VISIT, GrowthFolder, Pair
 from ..reports.written import Written
+from ..results.lock import claim
 from ..rules import suggestion
 from ..runtime import Inputs
 from ..runtime.case_folder import CaseFolder
-from ..runtime.lock import claim
 from ..runtime.measured import MeasuredCase
 from ..runtime.results import Results
 from ..tasks import GenericTask

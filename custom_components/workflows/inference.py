@@ -1,6 +1,8 @@
 """Segmenting and measuring a cohort of scans."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,31 +11,39 @@ from typing import Any
 from monai.transforms import Compose
 from torch import nn
 
+from .. import __version__
 from ..errors import Fault, UserError
-from ..io import Source, write_volume
-from ..io.digests import grid_digest
+from ..io import Source, Volume
+from ..io.digests import digest_of
 from ..io.layouts.discovery import unread_files
-from ..io.points import Point, points_for
-from ..io.source import RESULT_MASK, RESULT_SCAN
+from ..io.points import MASK_POINT_KINDS, Point, points_for
+from ..io.source import AUTOMATIC_MASK
 from ..model import StoredModel
-from ..reports import write_case
-from ..reports.case import MEASUREMENTS, REPORT
+from ..reports import CaseResult
 from ..reports.cohort import COHORT_FILES
-from ..reports.dicom import DICOM_SEG, DICOM_SR, Maker, write_seg, write_sr
+from ..results.case import Case
+from ..results.folder import Results, Status
+from ..results.intake import follow_renamed_scans, is_of_something_else, store_segmentation
+from ..results.record import Segmentation, outputs_named, stored_notices
+from ..results.review import Review
+from ..results.sources import ScanFile
+from ..results.update import Request, update_case
 from ..runtime import Inputs, ranks
-from ..runtime.case_folder import INFERENCE, CaseFolder
-from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
+from ..runtime.cohort import Outcome, conclude, run_jobs, running, tabulating
+from ..runtime.dataset import required_path
 from ..runtime.effects import INFERENCE_PARTS
 from ..runtime.events import ScanEvents
+from ..runtime.outliner import ScanOutliner, image_mean
 from ..runtime.parts import parts_digest
-from ..runtime.pipeline import automatic_steps, measured, steps_of
-from ..runtime.pointing import follow_points
-from ..runtime.results import Results, Status
+from ..runtime.pipeline import Pipeline, measured, steps_of
 from ..transforms import MeasureMaskd
 from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION
-from ..transforms.steps import Data, evidence_of, mask_of
+from ..transforms.steps import Data, as_pred, evidence_of, mask_of
 
+INFERENCE = "inference"
 OVERLAPS_UP_TO_VOXELS = 512 * 512 * 600  # a larger scan is finished before the next is read
+
+logger = logging.getLogger(__name__)
 
 
 class Inference(ScanEvents):
@@ -70,11 +80,10 @@ class Inference(ScanEvents):
         self.points, self.overwrite, self.report = points, overwrite, report
         self.dicom_seg, self.dicom_sr, self.distributed = dicom_seg, dicom_sr, distributed
         self.measures = any(isinstance(step, MeasureMaskd) for step in steps_of(postprocessing))
-        self._segmented: dict[str, Data] = {}
-        self._computed: dict[str, Data] = {}
 
     def results(self) -> Results:
-        return Results(self.output_dir, self.dataset.task, overwrite=self.overwrite)
+        folder = required_path(self.output_dir, "output_dir", "a folder for the results")
+        return Results(folder, self.dataset.task, overwrite=self.overwrite)
 
     def load(self) -> list[nn.Module]:
         if (self.dicom_seg or self.dicom_sr) and not find_spec("highdicom"):
@@ -86,94 +95,123 @@ class Inference(ScanEvents):
         networks, results = self.load(), self.results()
         sources = self.dataset.scans(exclude=results.path)
         points = self.points_of(sources)
-        with ranks.process_group(self.state.device, required=self.distributed), results.claimed(COHORT_FILES):
+        with running(results, COHORT_FILES, self.state.device, distributed=self.distributed):
             with self.one_pass(len(sources)):
-                statuses = self.segment(sources, networks, points)
+                statuses = self.segment(results, sources, networks, points)
             conclude(statuses, results.path)
 
     def points_of(self, sources: Sequence[Source]) -> dict[str, list[Point]]:
         return points_for(self.points, self.dataset.task.point_kinds, [source.name for source in sources])
 
     def segment(
-        self, sources: Sequence[Source], networks: list[nn.Module], points: dict[str, list[Point]]
+        self, results: Results, sources: Sequence[Source], networks: list[nn.Module], points: dict[str, list[Point]]
     ) -> list[Status]:
         """Write each case's results and the cohort's into a folder that is claimed, and return the cases' statuses."""
-        card, results = self.model.card, self.results()
+        card, task = self.model.card, self.dataset.task
         parts = parts_digest(("network_def", *INFERENCE_PARTS), with_source=True, skipping=MeasureMaskd.__name__)
-        settings = [
-            card.weights_sha256,
-            card.recipe.as_json(),
-            parts,
-            self.dataset.task.check_anatomy,
-            self.dataset.task.measure_settings,
-            EVIDENCE_VERSION,
-        ]
-        jobs = [self._job(source, networks, settings, points.get(source.name, [])) for source in sources]
-        with results.tabulating(INFERENCE, None if self.dataset.data else self.dataset.dataset_dir) as statuses:
-            statuses += Cohort(INFERENCE, results, results.inference_files).run(jobs, self._tell_handlers)
+        recipe = card.recipe.as_json()
+        settings = digest_of(__version__, card.weights_sha256, recipe, parts, task.check_anatomy, EVIDENCE_VERSION)
+        steps = self.preprocessing, self.inferer, networks, self.postprocessing
+        run = _Run(self, results, Pipeline(*steps, card.recipe.patch_size, card.warnings), settings)
+        root = None if self.dataset.data else self.dataset.root
+        scans = {source.name: ScanFile(source, self.dataset.hu_offset) for source in sources}
+        if ranks.rank() == 0:
+            follow_renamed_scans(results, scans)
+            results.sources.remember(scans, root, {card.weights_sha256: self.model.folder})
+        ranks.gather(None)
+        with tabulating(results, INFERENCE, root) as statuses:
+            jobs = {name: partial(run.begin, scan, points.get(name, [])) for name, scan in scans.items()}
+            statuses += run_jobs(results, jobs, "Inference", self.announce)
             if ranks.rank() == 0:
-                details = {"weights_sha256": card.weights_sha256, "recipe": card.recipe.as_json()}
-                results.record(INFERENCE, statuses, **details, warnings=card.warnings, not_read=self._unread())
+                details = {"weights_sha256": card.weights_sha256, "recipe": recipe, "warnings": card.warnings}
+                results.record(INFERENCE, statuses, **details, not_read=self._unread(results))
         return statuses
 
-    def _unread(self) -> list[str]:
+    def _unread(self, results: Results) -> list[str]:
         if self.dataset.data is not None or not self.dataset.root.is_dir():
             return []
-        files = unread_files(self.dataset.root, [self.results().path])
+        files = unread_files(self.dataset.root, [results.path])
         return [file.relative_to(self.dataset.root).as_posix() for file in files]
 
-    def _job(self, source: Source, networks: list[nn.Module], settings: list[Any], points: list[Point]) -> Job:
-        def key() -> list[Any]:
-            return [self.dataset.offset_of(source), settings, [vars(point) for point in points]]
 
-        def objection(folder: CaseFolder) -> str | None:
-            if is_of_another_input(folder, INFERENCE, source):
-                return "the result of another input with this name"
-            return "the measures of a mask that no model made there" if folder.has_measures_of_another_mask() else None
+@dataclass(frozen=True)
+class _Run:
+    """``settings`` is a hash of all that decides the model's mask, besides the scan."""
 
-        needs = {
-            MEASUREMENTS: self.measures,
-            REPORT: self.measures and self.report,
-            DICOM_SEG: self.dicom_seg and source.is_dicom,
-            DICOM_SR: self.dicom_sr and self.measures and source.is_dicom,
-        }
-        begin, work = partial(self._segment, source, networks, points), partial(self._write, source)
-        return Job(source, key, work, begin, [name for name, wanted in needs.items() if wanted], objection=objection)
+    inference: Inference
+    results: Results
+    pipeline: Pipeline
+    settings: str
 
-    def _segment(self, source: Source, networks: list[nn.Module], points: list[Point]) -> bool:
+    def begin(self, listed: ScanFile, points: list[Point]) -> Outcome | Callable[[], Outcome]:
         """All that a network or a step of the user's does, so that those run in order and in the main thread."""
-        data: Data = {"source": source, "image": source.path, "points": points}
-        read = partial(self.dataset.scan, source)
-        data = automatic_steps(data, self.preprocessing, self.inferer, networks, self.postprocessing, read)
-        self._segmented[source.name] = follow_points(data, networks, self.model.card.recipe.patch_size)
-        return data["scan"].array.size <= OVERLAPS_UP_TO_VOXELS
+        inference, source, scan = self.inference, listed.source, listed.unread()
+        case = self.results.case(source.name)
+        is_replaced = is_of_something_else(self.results, case, scan)
 
-    def _write(self, source: Source, folder: Path) -> dict[str, Any]:
-        data = self._segmented.pop(source.name)
-        card, task, mask = self.model.card, self.dataset.task, mask_of(data)
-        write_volume(folder / RESULT_MASK, mask, data["scan"].forms)
-        if data["scan"].regridded:
-            write_volume(folder / RESULT_SCAN, data["scan"])
-        if self.dicom_seg and source.is_dicom:
-            maker = Maker(card.recipe.network_name, card.provenance.describe())
-            data["warnings"] = [*data.get("warnings", ()), *write_seg(folder, source, mask, task.labels, maker)]
-        data = measured(data, self.postprocessing)
-        lasting = [*card.warnings, *data.get("warnings", ())]
-        facts = {"model": card.describe(), "warnings": lasting, "inference_seconds": data["inference_seconds"]}
-        if result := data.get("case_result"):
-            write_case(folder, result, task.page(result) if self.report else None)
-            if self.dicom_sr and source.is_dicom:
-                write_sr(folder, source, result, task.dicom_groups(result.morphometry.values))
-            lasting = [warning for warning in result.warnings if warning not in result.morphometry.warnings]
-            facts |= {"finding": result.finding, "warnings": result.warnings, "measured_with": task.measure_settings}
-        self._computed[source.name] = data
-        return facts | {
-            "lasting_warnings": [(warning.code, warning) for warning in lasting],
-            "evidence": data.get("evidence") or evidence_of(data).as_json(),
-            "grid": grid_digest(mask),
-            "hu_offset": data["scan"].hu_offset,
-        }
+        def change(review: Review) -> Review:
+            return review.with_flags(points, inference.points, inference.dataset.task.z_range_mm)
 
-    def _tell_handlers(self, status: Status) -> None:
-        if data := self._computed.pop(status["case"], None):
-            self.announce(data)
+        data = None
+        if is_replaced or self._needs_segmenting(case, scan):
+            if is_replaced and case.record and not self.results.overwrite:
+                case = case.set_aside()  # its scan has changed, so it goes even if the new one is refused
+            data = self.pipeline.segment(
+                self.pipeline.prepare({"source": source, "image": source.path}, lambda: scan.scan)
+            )
+            scan, case = scan.with_voxels(data["scan"]), case.set_aside() if is_replaced else case
+        finish = partial(self._finish, case, scan, data, change)
+        needs_network = any(one.point.kind in MASK_POINT_KINDS for one in change(case.review).points)
+        return finish() if needs_network or (data and data["scan"].array.size > OVERLAPS_UP_TO_VOXELS) else finish
+
+    def _needs_segmenting(self, case: Case, scan: ScanFile) -> bool:
+        record = case.record
+        if record and record.is_elsewhere and case.has_current_mask:
+            logger.info("%s keeps the figures of the mask that was measured into it.", case.name)
+            return False
+        if not (record and record.segmentation and record.scan and case.file_of(AUTOMATIC_MASK)):
+            return not case.verdict
+        is_same = record.segmentation.settings == self.settings
+        is_same &= record.scan.hu_offset == (scan.scan.hu_offset if scan.hu_offset else 0)
+        if case.verdict and not is_same:
+            logger.info("%s was %s, so it keeps its mask.", case.name, case.verdict)
+        return not case.verdict and (self.results.overwrite or not is_same)
+
+    def _finish(self, case: Case, scan: ScanFile, data: Data | None, change: Callable[[Review], Review]) -> Outcome:
+        inference, in_memory = self.inference, {}
+        if data:
+            in_memory[AUTOMATIC_MASK] = mask = mask_of(data)
+            case = store_segmentation(self.results, case, scan, mask, data.get("probability"), self._facts(data))
+        seen = dict(data or {})
+
+        def describe(name: str, mask: Volume, voxels: Volume, **known: Any) -> CaseResult:
+            given = {"source": scan.source, "scan": voxels, "pred": as_pred(mask), "points": known["points"]}
+            seen.update(measured(seen | given | {"known": known}, inference.postprocessing))
+            return seen["case_result"]
+
+        outliner = ScanOutliner(self.pipeline, scan, data)
+        wanted = inference.measures, inference.report, inference.dicom_seg, inference.dicom_sr
+        request = Request(
+            change,
+            outputs_named(*wanted, inference.dataset.task.flow_surface),
+            scan,
+            lambda *_: outliner,
+            describe,
+            in_memory,
+            again=self.results.overwrite or bool(case.record and case.record.lacks_outlines),
+        )
+        case, was_computed = update_case(self.results, case, request)
+        return Outcome.of(case, was_computed, seen if data else None)
+
+    def _facts(self, data: Data) -> Segmentation:
+        model = self.inference.model
+        return Segmentation(
+            model.card.describe(),
+            stored_notices([*self.pipeline.warnings, *data.get("warnings", ())]),
+            evidence_of(data).as_json(),
+            data["inference_seconds"],
+            self.settings,
+            model.card.weights_sha256,
+            model.settings,
+            image_mean(data),
+        )

@@ -1,25 +1,33 @@
 """Measuring any tool's masks, with no model."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from ..errors import UserError
-from ..io import Source, Volume, file_digest, find_masks, find_scans, source_of
-from ..io.digests import grid_digest
+from ..io import Source, find_masks, find_scans
 from ..io.layouts.folders import scans_beside
 from ..io.layouts.references import pair_by_name, scan_of, scans_of, why_unrelated
 from ..io.points import Point, points_for
 from ..io.source import RESULT_MASK
-from ..reports import write_case
-from ..reports.case import MEASUREMENTS, REPORT
 from ..reports.cohort import COHORT_FILES
+from ..results.case import CORRECTED_MASK, Case
+from ..results.folder import Results, case_holding
+from ..results.intake import import_case, import_mask, is_of_something_else, was_copied_from
+from ..results.record import outputs_named
+from ..results.sources import ScanFile
+from ..results.update import Request, update_case
 from ..runtime import Inputs, ranks
-from ..runtime.case_folder import INFERENCE, MEASUREMENT, CaseFolder, origin_of
-from ..runtime.cohort import Cohort, Job, conclude, is_of_another_input
-from ..runtime.results import Results
+from ..runtime.cohort import Outcome, conclude, run_jobs, running, tabulating
+from ..runtime.dataset import required_path
+from ..runtime.outliner import stored_outliner
+
+MEASUREMENT = "measurement"
+CORRECTION_OF = re.compile(
+    r"(.+?)(?:[-_ ./](?:corrected|edited|fixed|final|manual|mask|label|seg|segmentation))+", re.I
+)
 
 
 def measure_cohort(
@@ -31,19 +39,47 @@ def measure_cohort(
     report: bool = True,
     overwrite: bool = False,
 ) -> None:
-    masks, results = find_masks(dataset.root), Results(output_dir, dataset.task, overwrite=overwrite)
-    scans = _scans(masks, dataset.root, image_dir, results.path)
-    given = points_for(points, dataset.task.point_kinds, [mask.name for mask in masks])
-    jobs = [
-        _Case(dataset, results, mask, scans.get(mask.name), image_dir, given.get(mask.name, []), report).job()
-        for mask in masks
-    ]
-    with ranks.process_group(torch.device("cpu")), results.claimed(COHORT_FILES):
-        with results.tabulating(MEASUREMENT, dataset.root) as statuses:
-            statuses += Cohort(MEASUREMENT, results, results.measure_files).run(jobs)
+    folder = required_path(output_dir, "output_dir", "a folder for the results")
+    results = Results(folder, dataset.task, overwrite=overwrite)
+    masks = _by_case(find_masks(dataset.root), results)
+    found = _scans(list(masks.values()), dataset.root, image_dir, folder)
+    scans = {name: ScanFile(source, dataset.hu_offset) for name, source in found.items() if name in masks}
+    given = points_for(points, dataset.task.point_kinds, list(masks))
+    run = _Run(
+        dataset, results, image_dir, points, outputs_named(True, report, False, False, dataset.task.flow_surface)
+    )
+    with running(results, COHORT_FILES):
+        results.sources.given.append(dataset.root)
+        results.sources.remember(scans, Path(image_dir or dataset.root))
+        with tabulating(results, MEASUREMENT, dataset.root) as statuses:
+            jobs = {
+                name: partial(run.begin, mask, scans.get(name), given.get(name, [])) for name, mask in masks.items()
+            }
+            statuses += run_jobs(results, jobs, "Measurement")
             if ranks.rank() == 0:
                 results.record(MEASUREMENT, statuses)
-        conclude(statuses, results.path)
+        conclude(statuses, folder)
+
+
+def _by_case(masks: list[Source], results: Results) -> dict[str, Source]:
+    """A mask belongs to a case that is there already if it lies in its folder, or is named as its correction."""
+    names, own_names, by_case = set(results.names()), {mask.name for mask in masks}, dict[str, Source]()
+    for mask in masks:
+        holder, named = _holder(mask, results), CORRECTION_OF.fullmatch(mask.name)
+        if holder and holder.path.resolve().is_relative_to(results.path.resolve()):
+            name = holder.path.resolve().relative_to(results.path.resolve()).as_posix()
+            by_case.setdefault(name, replace(mask, name=name))
+        elif holder and mask.path.name != RESULT_MASK and mask.name.rpartition("/")[0] in own_names:
+            continue  # a correction in another results folder comes with its case
+        elif named and named[1] in names and mask.name not in names:
+            by_case[named[1]] = replace(mask, name=named[1])
+        else:
+            by_case[mask.name] = mask
+    return by_case
+
+
+def _holder(mask: Source, results: Results) -> Case | None:
+    return case_holding(mask.files[0], results.task) if mask.files else None
 
 
 def _scans(masks: list[Source], root: Path, image_dir: Path | str | None, results: Path) -> dict[str, Source]:
@@ -59,73 +95,47 @@ def _scans(masks: list[Source], root: Path, image_dir: Path | str | None, result
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Run:
     dataset: Inputs
     results: Results
-    mask: Source
-    scan: Source | None
     image_dir: Path | str | None
-    points: list[Point]
-    report: bool
+    points_file: Path | str | None
+    outputs: list[str]
 
-    def job(self) -> Job:
-        needs = [REPORT] * self.report
-        return Job(self.mask, self._key, self._work, needs=needs, stands=self._inferred, objection=self._objection)
-
-    def _key(self) -> list[Any]:
-        if self.image_dir and not self.scan:
-            mask = self.mask
+    def begin(self, mask: Source, scan: ScanFile | None, points: list[Point]) -> Callable[[], Outcome]:
+        if self.image_dir and not scan:
             raise UserError(
                 f"{self.image_dir} has no scan named {mask.name} for {mask.path}. Give the two the same name."
             )
-        if self.scan and (problem := why_unrelated(self.mask, self.scan)):
+        if scan and (problem := why_unrelated(mask, scan.source)):
             raise UserError(problem)
-        scan = self.scan and [file_digest(self.scan), self.dataset.offset_of(self.scan)]
-        return [
-            self.dataset.digest(self.mask),
+        return partial(self._measure, mask, scan and scan.unread(), points)
+
+    def _measure(self, mask: Source, scan: ScanFile | None, points: list[Point]) -> Outcome:
+        results, task = self.results, self.dataset.task
+        case = self._with_mask(results.case(mask.name), mask, scan)
+        request = Request(
+            lambda review: review.with_flags(points, self.points_file, task.z_range_mm),
+            self.outputs,
             scan,
-            self.dataset.task.measure_settings,
-            (origin := origin_of(self.mask)).as_json(),
-            origin.fact("evidence"),
-            [vars(point) for point in self.points],
-        ]
+            partial(stored_outliner, results),
+            again=results.overwrite,
+        )
+        return Outcome.of(*update_case(results, case, request))
 
-    def _read_scan(self) -> Volume | None:
-        return self.dataset.scan(self.scan) if self.scan else None
-
-    def _work(self, folder: Path) -> dict[str, Any]:
-        task, origin = self.dataset.task, origin_of(self.mask)
-        scan = self._read_scan()
-        mask = self.dataset.mask(self.mask, like=scan)
-        if scan and not origin.fact("model") and (problem := task.mask_problem(mask, scan)):
-            raise UserError(f"{self.mask.path} {problem}")
-        known = {"model": origin.fact("model"), "warnings": origin.warnings, "points": self.points}
-        result = task.describe(self.mask.name, mask, scan, **known, evidence=origin.fact("evidence"))
-        write_case(folder, result, task.page(result) if self.report else None)
-        return {"finding": result.finding, "warnings": result.warnings, "grid": grid_digest(mask)}
-
-    def _inferred(self, folder: CaseFolder) -> dict[str, Any] | None:
-        """Inference measured its own mask with the scan at hand, which is more than can be done here without one."""
-        stamp = folder.stamp(INFERENCE)
-        knows_more = self.scan or self.points or self.dataset.label_map
-        if not stamp or not stamp.key or knows_more or origin_of(self.mask).stamp != stamp:
-            return None
-        settings = self.dataset.task.measure_settings
-        wanted = REPORT if self.report else MEASUREMENTS
-        intact = wanted in stamp.files and stamp.files == folder.digests(self.results.inference_files)
-        same = stamp.facts.get("measured_with", settings) == settings and not folder.stamp(MEASUREMENT)
-        return {name: stamp.facts[name] for name in ("finding", "warnings")} if intact and same else None
-
-    def _objection(self, folder: CaseFolder) -> str | None:
-        """A mask on the grid of the folder's result is a correction of it. One on another grid is another patient's."""
-        own = folder.path / RESULT_MASK
-        if own.is_file() and own.samefile(self.mask.path):
-            return None
-        stamps = folder.stamps()
-        if INFERENCE not in stamps and not is_of_another_input(folder, MEASUREMENT, self.mask):
-            return None
-        grids = {stamp.facts.get("grid") for stamp in stamps.values()} - {None}
-        if not grids and own.is_file():
-            grids = {grid_digest(Inputs(self.dataset.task).mask(source_of(own)))}
-        mask = self.dataset.mask(self.mask, like=self._read_scan())
-        return None if grid_digest(mask) in grids else "the result of another input with this name"
+    def _with_mask(self, case: Case, mask: Source, scan: ScanFile | None) -> Case:
+        """The case, once it holds this mask."""
+        results, holder = self.results, _holder(mask, self.results)
+        if (holder or mask.path.name == RESULT_MASK) and mask.files[0].parent.resolve() == case.path.resolve():
+            numbered = [one for one in case.corrections if self.dataset.label_map and one.path.name != CORRECTED_MASK]
+            if not numbered:
+                return case
+            mask = numbered[0]  # it is converted once, so that later runs need no --label_map
+        elif holder and mask.path.name == RESULT_MASK:
+            if not (self.dataset.label_map or case.record) or was_copied_from(case, holder):
+                return import_case(results, case, holder)
+            holder.require_current_mask()
+        if is_of_something_else(results, case, scan if case.record and case.record.segmentation else None):
+            case = case.set_aside()
+        scan = scan or results.sources.scan(case.name, case.record.scan if case.record else None)
+        return import_mask(results, case, scan, mask, partial(self.dataset.mask, mask), self.dataset.digest(mask))

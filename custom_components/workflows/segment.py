@@ -6,15 +6,12 @@ from typing import Any
 
 from torch import nn
 
-from ..inferers import ScanInferer
 from ..io import Volume
 from ..io.points import point
 from ..model import StoredModel
-from ..runtime.pipeline import run_steps
-from ..runtime.ranks import choose_device
+from ..runtime.pipeline import Pipeline
 from ..tasks import task_for
-from ..transforms import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
-from ..transforms.steps import Data, mask_of
+from ..transforms.steps import mask_of
 
 
 def segment(
@@ -33,19 +30,8 @@ def segment(
         network: for a model of your own class, an instance to take its weights.
     """
     model = StoredModel(ckpt_dir)
-    networks = [member.to(choose_device(device)) for member in model.load(network)]
-    recipe = model.card.recipe
-    task = task_for(recipe.bundle, recipe.labels)
+    task = task_for(model.card.recipe.bundle, model.card.recipe.labels)
     given = [point(kind, place, task.point_kinds, "points") for kind, place in points]
-    preprocessing = [LoadScand(hu_offset), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)]
-    inferer = ScanInferer(
-        task.label_count, recipe.patch_size, recipe.overlap, recipe.strategy, recipe.box_size, task.repeats_end_slices
-    )
-    postprocessing = [
-        RestoreMaskd(task.label_count, recipe.cleanup, recipe.min_confidence),
-        ReviewMaskd(task.review),
-        MeasureMaskd(task.describe, model.origin),
-    ]
-    data: Data = {"image": scan, "points": given}
-    data = run_steps(data, preprocessing, inferer, networks, postprocessing, lambda: None, recipe.patch_size)
+    pipeline = Pipeline.of(model, task, device=device, hu_offset=hu_offset, network=network)
+    data = pipeline.run({"image": scan, "points": given})
     return mask_of(data), data["result"]

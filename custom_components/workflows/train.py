@@ -17,9 +17,9 @@ from ..model import Recipe
 from ..model.card import SPLITS, Card
 from ..model.recipe import ARCHITECTURE
 from ..model.store import inherit_data_licence, load_model, read_card
+from ..results.lock import claim
 from ..runtime import Inputs, ranks
 from ..runtime.inspection import Facts, inspect_all, read_case, refuse, summarise
-from ..runtime.lock import claim
 from ..runtime.parts import parts_digest
 from ..runtime.wiring import normalised
 from ..training import Trainer, Validator
@@ -72,7 +72,10 @@ class Training:
             raise UserError("network has other weights than network_def, and they would not be stored.", Fault.SETTING)
         parent = self._load_pretrained()
         cases, problems = labelled_cases(self.dataset, self.validation)
-        with ranks.process_group(self.trainer.state.device, required=self.distributed), claim(self.folder):
+        with (
+            ranks.process_group(self.trainer.state.device, required=self.distributed),
+            ranks.first_only(claim(self.folder)),
+        ):
             inputs = dict(zip(cases, ranks.shared_map(self._input_digest, cases), strict=True))
             identity = self._identity(inputs, parent)
             # With a bad data set, list its problems first: it differs from any run, but that is not the user's mistake.

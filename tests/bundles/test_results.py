@@ -1,13 +1,11 @@
-"""Without ``--overwrite true``, no run removes or replaces a person's edit, or another run's good result."""
+"""No run removes or replaces a person's edit, or another run's good result."""
 
-import csv
-import os
 import random
 import signal
 import subprocess
 import time
 import zipfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,75 +13,13 @@ from filelock import FileLock
 
 from custom_components.errors import UserError
 from tests.io.writers import make_affine, write_nifti
-from tests.toys import AORTA, HEAD, command, read, refusal, run, succeeds, table, toy_scan, voxels
-
-
-class Study:
-    """Scans, a model and a results folder, with what a researcher does to them."""
-
-    def __init__(self, folder, model):
-        self.scans, self.out, self.model, self.folder = folder / "scans", folder / "out", model, folder
-        for seed, name in enumerate("abc"):
-            self.add_scan(name, seed)
-
-    def add_scan(self, name, seed, offset=0):
-        hu, _, affine = toy_scan(HEAD, seed)
-        write_nifti(self.scans / f"{name}.nii.gz", hu + offset, affine)
-
-    def infer(self, **flags):
-        run(
-            HEAD,
-            "inference",
-            **{"dataset_dir": self.scans, "ckpt_dir": self.model, "output_dir": self.out, "report": False} | flags,
-        )
-
-    def measure(self, masks=None, **flags):
-        run(HEAD, "measure", dataset_dir=masks or self.out, output_dir=self.out, **flags)
-
-    def draw(self, path, *corners):
-        """Cubes of 6, 5, ... voxels a side."""
-        _, label, affine = toy_scan(HEAD)
-        label[:] = 0
-        for side, corner in zip(range(6, 0, -1), corners, strict=False):
-            label[tuple(slice(at, at + side) for at in corner)] = 1
-        return write_nifti(path, label, affine)
-
-    def rows(self):
-        return table(self.out / "measurements.csv")
-
-    def annotate(self, notes, delimiter=","):
-        """Add the column ``note`` to the rows of these numbers, and save as a spreadsheet does."""
-        rows = [row | {"note": notes.get(number, row.get("note", ""))} for number, row in enumerate(self.rows())]
-        with (self.out / "measurements.csv").open("w", encoding="utf-8-sig", newline="") as file:
-            writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
-            writer.writeheader()
-            writer.writerows(
-                {key: {"True": "TRUE", "False": "FALSE"}.get(cell, cell) for key, cell in row.items()} for row in rows
-            )
-
-    def files(self):
-        return {path: path.read_bytes() for path in self.out.glob("[!.]*/[!.]*")}
+from tests.results.study import Study, interrupted
+from tests.toys import AORTA, HEAD, command, read, refusal, run, succeeds, voxels
 
 
 @pytest.fixture
 def study(trained, tmp_path):
     return Study(tmp_path, trained(HEAD)[1])
-
-
-@contextmanager
-def interrupted(monkeypatch, after_writes):
-    """Ctrl+C just after that many files have been put in place."""
-    real, left = os.replace, [after_writes]
-
-    def replace(source, target):
-        real(source, target)
-        left[0] -= 1
-        if left[0] == 0:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patched, suppress(KeyboardInterrupt):
-        patched.setattr(os, "replace", replace)
-        yield
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -102,7 +38,8 @@ def test_edit_outlives_a_measurement_that_is_stopped_on_its_case(study, stop):
     words = command(
         HEAD, "inference", dataset_dir=study.scans, ckpt_dir=study.model, output_dir=study.out, report=False
     )
-    assert "mask.nii.gz that was edited" in refusal(words, study.folder)
+    succeeds(words, study.folder)
+    assert (study.row("a")["mask_source"], study.voxels_listed("a")) == ("corrected", 216)
     assert (study.out / "a/mask.nii.gz").read_bytes() == edit
 
 
@@ -265,15 +202,12 @@ def test_no_sequence_of_runs_edits_and_interrupts_loses_work(study, seed, monkey
             with suppress(UserError), interrupted(monkeypatch, rng.choice([-1, rng.randint(1, 12)])):
                 study.infer(**flags) if action == "infer" else study.measure()
         assert {case: (study.out / case / "mask.nii.gz").read_bytes() for case in edits} == edits
-        assert all(
-            (study.out / case / name).is_file() for case in "ab" for name in ("mask.nii.gz", "measurements.json")
-        )
+        assert all((study.out / case / "automatic.nii.gz").is_file() for case in "ab")
         assert notes <= {row.get("note") for row in study.rows()}
 
-    # Whatever went before, the folder can be brought up to date, and only the edited cases are ever refused.
-    with suppress(UserError):
-        study.infer()
-    assert {case["case"] for case in read(study.out / "run.json")["cases"] if case["error"]} == edits.keys()
+    # Whatever went before, the folder can be brought up to date.
+    study.infer()
+    assert {row["case"] for row in study.rows() if row["mask_source"] == "corrected"} == edits.keys()
     study.measure()
     for case in "ab":
         listed = sum(float(row["volume_mm3"] or 0) for row in study.rows() if row["case"] == case)

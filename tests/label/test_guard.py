@@ -2,7 +2,7 @@
 
 import pytest
 
-from custom_components.workflows.label.guard import is_own_request
+from custom_components.workflows.guard import is_own_request
 
 HOST = {"host": "127.0.0.1:8000"}
 OWN = [

@@ -13,9 +13,11 @@ from custom_components.inferers import ScanInferer
 from custom_components.inferers.pointed import PointedInferer
 from custom_components.io import Volume
 from custom_components.io.points import Point
-from custom_components.runtime.pipeline import run_steps
+from custom_components.runtime.pipeline import Pipeline
 from custom_components.tasks import HeadTask
 from custom_components.transforms import LoadScand, MeasureMaskd, RestoreMaskd, ToWorkingGridd
+from custom_components.transforms.corrections import follow
+from custom_components.transforms.evidence import Evidence, lesions_in
 from custom_components.transforms.pieces import values_at
 from custom_components.transforms.steps import mask_of
 from custom_components.workflows.label.clicks import follow_clicks
@@ -65,7 +67,7 @@ def infer(tmp_path_factory):
         data = {"image": path, "points": [Point(*point) for point in points]}
         before = [LoadScand(), ToWorkingGridd((1, 1, 1), WINDOW)]
         after = [RestoreMaskd(1, min_confidence=cut), MeasureMaskd(TASK.describe, lambda: ({}, [])), *extra]
-        data = run_steps(data, before, ScanInferer(1, PATCH, 0), [Reader(takes_points)], after, lambda: None, PATCH)
+        data = Pipeline(before, ScanInferer(1, PATCH, 0), [Reader(takes_points)], after, PATCH).run(data)
         everywhere = apply_affine(AFFINE, np.argwhere(np.ones(hu.shape)))
         return values_at(mask_of(data), everywhere).reshape(hu.shape) > 0, data["result"], data
 
@@ -179,7 +181,9 @@ def test_measuring_a_pointed_mask_again_with_its_evidence_changes_nothing(infer)
 def test_points_on_another_tools_mask_drop_and_mark_but_add_nothing():
     mask = Volume((sac(SURE) | sac(DOUBTFUL) | sac(FAINT)).astype(np.uint8), AFFINE)
     points = [Point("not_aneurysm", DOUBTFUL), Point("aneurysm", FAINT), Point("aneurysm", UNSEEN)]
-    described = TASK.describe("a", mask, None, points=points)
+    followed = follow(points, mask, keep_outlines=True)
+    evidence = Evidence(lesions=lesions_in(followed.mask, None, followed.pointed)).as_json()
+    described = TASK.describe("a", followed.mask, None, warnings=followed.warnings, evidence=evidence)
     result = described.as_json()
     assert np.array_equal(described.mask.array, sac(SURE) | sac(FAINT)) and mask.array[DOUBTFUL]
     assert [(lesion["confidence"], lesion["pointed"]) for lesion in result["lesions"]] == [(None, False), (None, True)]

@@ -10,8 +10,17 @@ from ...errors import UserError
 from ..dicom.archives import archive_sources
 from ..dicom.headers import may_be_dicom, read_header
 from ..dicom.series import dicom_sources
-from ..source import ARCHIVE_SUFFIXES, FORMATS, RESULT_MASK, RESULT_SCAN, VOLUME_SUFFIXES, Source, case_name, has_suffix
-from .tree import existing, file_source, has_sibling, list_tree
+from ..source import (
+    ARCHIVE_SUFFIXES,
+    FORMATS,
+    RESULT_MASK,
+    RESULT_SCAN,
+    VOLUME_SUFFIXES,
+    Source,
+    case_name,
+    has_suffix,
+)
+from .tree import existing, file_source, has_sibling, is_in_result, list_tree
 
 UNREAD_SUFFIXES = (
     ".img",
@@ -107,7 +116,9 @@ def name_clashes(sources: Sequence[Source]) -> list[str]:
 
 
 def _is_derived(file: Path, root: Path) -> bool:
-    """A segmentation, or the regridded scan in one of our own results."""
+    """A segmentation, or any volume in one of our own results."""
+    if is_in_result(file):
+        return True
     if file.name == RESULT_SCAN and has_sibling(file, RESULT_MASK):
         runs = (folder / "run.json" for folder in file.parents if folder.is_relative_to(root))
         return has_sibling(file, "measurements.json") or any(run.exists() for run in runs)

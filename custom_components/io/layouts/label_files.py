@@ -25,7 +25,7 @@ from ..source import (
     has_suffix,
     split_suffix,
 )
-from .tree import existing, file_source, has_sibling, list_tree
+from .tree import existing, file_source, has_sibling, is_in_result, list_tree
 
 LABEL_SUFFIXES = VOLUME_SUFFIXES + SURFACE_SUFFIXES
 LABEL_FORMATS = ".nii, .nii.gz, .nrrd, .mha, .stl, DICOM SEG or RTSTRUCT"
@@ -58,12 +58,22 @@ def masks_under(root: Path, *, of_cases: bool = False) -> list[Source]:
     return sources + _dicom_labels(others, root)
 
 
+def corrections_among(files: list[Path]) -> list[Source]:
+    """The masks among the files of one case's results. Slicer saves the scan there too, and a surface is no mask."""
+    volumes = [file for file in files if has_suffix(file, VOLUME_SUFFIXES) and not is_scan(file)]
+    sources = _in_folder(volumes, volumes[0].parent, of_cases=False, skip_scans=False) if volumes else []
+    headers = [header for file in files if has_suffix(file, (".dcm",)) and (header := read_header(file))]
+    return sources + [Source(one.file.stem, one.file, (one.file,), True) for one in headers if one.label_kind]
+
+
 def _stem(file: Path) -> str:
     return split_suffix(file.name)[0]
 
 
 def _is_ours(file: Path) -> bool:
-    """A result's regridded scan, its surfaces and its DICOM objects all repeat its mask."""
+    """A result's other masks, its regridded scan, its surfaces and its DICOM objects all repeat its mask."""
+    if is_in_result(file):
+        return True
     if file.name == RESULT_SCAN:
         return has_sibling(file, RESULT_MASK)
     return has_suffix(file, (".stl", ".dcm")) and (

@@ -5,7 +5,18 @@ from pathlib import Path
 
 from ...errors import UserError
 from ..itk_files import data_files
-from ..source import METAIMAGE_SUFFIXES, NRRD_SUFFIXES, Source, absolute, case_name, has_suffix
+from ..source import (
+    AUTOMATIC_MASK,
+    CASE_RECORD,
+    GIVEN_MASK,
+    METAIMAGE_SUFFIXES,
+    NRRD_SUFFIXES,
+    RESULT_MASK,
+    Source,
+    absolute,
+    case_name,
+    has_suffix,
+)
 
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
@@ -32,6 +43,12 @@ def file_source(file: Path, name: str) -> Source:
 
 def has_sibling(file: Path, name: str) -> bool:
     return file.with_name(name).exists()
+
+
+def is_in_result(file: Path) -> bool:
+    """Whether it lies in the folder of one of our cases."""
+    masks = AUTOMATIC_MASK, GIVEN_MASK, RESULT_MASK
+    return has_sibling(file, CASE_RECORD) and any(has_sibling(file, mask) for mask in masks)
 
 
 def list_tree(root: Path, exclude: Sequence[Path]) -> tuple[list[Path], list[Source]]:

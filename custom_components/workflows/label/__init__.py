@@ -1,1 +1,1 @@
-"""Serving models in MONAI Label. Only ``server``, ``guard`` and ``clicks`` import without its environment."""
+"""Serving models in MONAI Label. Only ``server`` and ``clicks`` import without its environment."""

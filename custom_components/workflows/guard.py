@@ -1,4 +1,4 @@
-"""Keeping web pages away from the label server. Listening on 127.0.0.1 does not stop one in the user's browser."""
+"""Keeping web pages away from our servers. Listening on 127.0.0.1 does not stop one in the user's browser."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping

@@ -1,0 +1,61 @@
+"""Keeping a folder current while it is reviewed: a mask that is saved there is measured, and the table follows."""
+
+import logging
+import threading
+
+from ...errors import UserError
+from ...results.case import listing_of
+from ...results.folder import Results, Status
+from .session import Session
+
+POLL_SECONDS = 0.4
+
+logger = logging.getLogger(__name__)
+
+
+class Watcher:
+    def __init__(self, results: Results) -> None:
+        self.results, self.session = results, Session(results, self._note)
+        self.stopped, self.names = threading.Event(), results.names()
+        self._unlisted: dict[str, Status] = {}
+        self._tabulating = threading.Lock()
+        self._seen: dict[str, object] = {}
+        self._handled: dict[str, object] = {}
+
+    def run(self) -> None:
+        while not self.stopped.is_set():
+            try:
+                self.look()
+            except (OSError, UserError) as error:  # such as a table that a spreadsheet holds open
+                logger.warning("%s", error)
+                self.stopped.wait(10 * POLL_SECONDS)
+            self.stopped.wait(POLL_SECONDS)
+
+    def look(self) -> None:
+        """A case's files must be the same at two looks, so that a mask is not read while it is being saved."""
+        self.names = self.results.names()
+        for name in self.names:
+            listing = listing_of(self.results.path / name)
+            if listing == self._seen.get(name) != self._handled.get(name) and not self.stopped.is_set():
+                if not (self.results.is_settled(name) or self._is_being_written(name)):
+                    self.session.refresh(name)
+                self._handled[name] = listing
+            self._seen[name] = listing
+        self.tabulate()
+
+    def tabulate(self) -> None:
+        with self._tabulating:
+            if statuses := dict(self._unlisted):
+                self.results.tabulate(list(statuses.values()))
+                self._unlisted = {name: one for name, one in self._unlisted.items() if one is not statuses.get(name)}
+
+    def _note(self, status: Status) -> None:
+        self._unlisted[status["case"]] = status
+
+    def _is_being_written(self, name: str) -> bool:
+        """A run has just stored a new mask, and is about to measure it."""
+        try:
+            record = self.results.case(name).record
+        except UserError:
+            return False
+        return bool(record and record.measured_with is None and not self.session.errors.get(name))
