@@ -5,17 +5,17 @@ LABEL_ENV := .venv-label/.installed
 PORT ?= 8000
 APP ?= runs/label
 
-.PHONY: install demo test lint released test-label label bench experiments starter starter-scores
+.PHONY: install demo test lint check-pins released test-label label bench experiments starter starter-scores
 .PHONY: starter-aaa_cacunet starter-uia_mtmu
 
 install: $(ENV)
 
-$(ENV): setup.cfg constraints.txt
+$(ENV): setup.cfg setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,dicom-seg,export,tracking]'
 	touch $@
 
-$(LABEL_ENV): setup.cfg requirements-label.txt
+$(LABEL_ENV): setup.cfg setup.py requirements-label.txt
 	$(PYTHON) -m venv .venv-label
 	.venv-label/bin/pip install --quiet --no-compile -r requirements-label.txt -e .
 	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
@@ -31,6 +31,10 @@ lint: $(ENV)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# It asks the package index, so it is not a part of `make test`.
+check-pins: $(ENV)
+	$(BIN)/python .ci/check_pins.py
 
 # After a change to a shipped train.json, so that it does not count as a user's edit.
 released: $(ENV)

@@ -154,7 +154,7 @@ def test_wheel_holds_every_module_and_works_outside_the_checkout(trained, tmp_pa
     source = tmp_path / "source"
     for name in ("custom_components", "bundles"):
         shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+    for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, source)
     (source / "bundles" / HEAD / "models" / "run.json").write_text("private")
     succeeds([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", source], tmp_path)
