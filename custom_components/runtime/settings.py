@@ -61,7 +61,7 @@ def _settle_training(parser: ConfigParser, layers: Layers) -> None:
         )
     _adopt_network(layers)
     config.setdefault(REPLACED, [part for part in TRAINING_PARTS if not layers.is_as_released(part)])
-    _read_label_request(parser, layers)
+    recipe_only = _read_label_request(parser, layers)
     if weights := weights_in_hand():
         config["pretrained"] = literal(str(weights.parent))
     levels = {name: layers.level(name) for name in SETTINGS if name in layers.base}
@@ -77,6 +77,8 @@ def _settle_training(parser: ConfigParser, layers: Layers) -> None:
             )
             config["decay_epochs"] = apart
     _keep_network_of_stopped_run(parser, layers)
+    if recipe_only:
+        config |= {"pretrained": None, "fixed_norms": False}  # fresh norms have no statistics to keep
 
 
 def _keep_network_of_stopped_run(parser: ConfigParser, layers: Layers) -> None:
@@ -112,8 +114,11 @@ def _adopt_network(layers: Layers) -> None:
         layers.named[layers.named_level("network") - 1].add("network_def")
 
 
-def _read_label_request(parser: ConfigParser, layers: Layers) -> None:
-    """MONAI Label sets the trainer's epochs, and asks for fine-tuning with a loader that knows nothing of recipes."""
+def _read_label_request(parser: ConfigParser, layers: Layers) -> bool:
+    """MONAI Label sets the trainer's epochs, and asks for fine-tuning with a loader that knows nothing of recipes.
+
+    Returns whether the loader loads nothing, which asks for that model's recipe with fresh weights.
+    """
     config, train = layers.live, layers.live["train"]
     if train["trainer"]["max_epochs"] != "@epochs":
         config["epochs"], train["trainer"]["max_epochs"] = train["trainer"]["max_epochs"], "@epochs"
@@ -129,7 +134,8 @@ def _read_label_request(parser: ConfigParser, layers: Layers) -> None:
             config["pretrained"] = literal(str(weights.parent))
             config["overwrite"] |= weights.parent.resolve() == Path(_value(parser, "ckpt_dir")).resolve()
             train["handlers"] = [other for other in handlers if other is not handler]
-            return
+            return handler.get("load_dict") == {}
+    return False
 
 
 def _inherit(layers: Layers, pretrained: Path, levels: dict[str, int]) -> None:

@@ -14,37 +14,53 @@ from urllib.request import ProxyHandler, Request, build_opener
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
+from filelock import FileLock
 
 from custom_components import segment
 from tests.bundles.test_label_forms import AFFINE, THROMBUS, data_set
-from tests.io.writers import AXIS_ORDERS, write_nifti
+from tests.io.writers import AXIS_ORDERS, make_affine, write_nifti
 from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, dice, read, run, same_weights, succeeds, toy_scan, voxels, weights
 
 pytestmark = pytest.mark.label
+COMMAND = REPOSITORY / ".venv-label/bin/aneurysm-bundles"
+SLICER = {"client_id": "user-xyz", "result_extension": ".nrrd", "result_dtype": "uint8"}
 
 
 class Server:
     def __init__(self, folder):
-        self.folder, self.studies = folder, folder / "my studies"
+        self.folder, self.studies, self.app = folder, folder / "my studies", folder / "my app"
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             self.port = free.getsockname()[1]
 
-    def start(self, models):
+    def start(self, models, with_make=True):
         settings = {
             "STUDIES": self.studies,
             "MODELS": " ".join(map(str, models)),
-            "APP": self.folder / "app",
+            "APP": self.app,
             "PORT": self.port,
         }
+        words = ["make", "label", *(f"{name}={value}" for name, value in settings.items())]
+        words = (
+            words if with_make else [COMMAND, "label", self.studies, *models, "--app", self.app, f"--port={self.port}"]
+        )
         with (self.folder / "server.log").open("a") as log:
-            words = ["make", "label", *(f"{name}={value}" for name, value in settings.items())]
-            self.process = subprocess.Popen(words, cwd=REPOSITORY, stdout=log, stderr=log, start_new_session=True)
+            self.process = subprocess.Popen(
+                words,
+                cwd=REPOSITORY,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+            )
         self.wait_until(self.answers)
 
-    def stop(self):
-        os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+    def stop(self, how=signal.SIGKILL):
+        """A terminal sends Ctrl+C to the whole group, and a service manager may send SIGTERM to the first alone."""
+        if self.process.poll() is None:
+            (os.kill if how == signal.SIGTERM else os.killpg)(self.process.pid, how)
+            self.process.wait(60)
 
     def wait_until(self, condition):
         for _ in range(600):
@@ -94,8 +110,20 @@ class Server:
             f"Content-Type: {response.headers['content-type']}\n\n".encode() + response.read()
         )
         result, mask = (part.get_payload(decode=True) for part in message.get_payload())
-        (self.folder / "mask.nii.gz").write_bytes(mask)
-        return nib.load(self.folder / "mask.nii.gz"), json.loads(result)
+        path = self.folder / f"mask{params.get('result_extension', '.nii.gz')}"
+        path.write_bytes(mask)
+        return (sitk.ReadImage if path.suffix == ".nrrd" else nib.load)(path), json.loads(result)
+
+    def refusal(self, ask, *arguments, **request):
+        with pytest.raises(HTTPError) as refused:
+            ask(*arguments, **request)
+        assert refused.value.code == 422
+        return json.load(refused.value)["detail"]
+
+    def options(self, section, name):
+        """What Slicer sends if the user changes nothing."""
+        config = json.load(self.call("/info/"))[section][name]["config"]
+        return {key: value[0] if isinstance(value, list) else value for key, value in config.items()}
 
     def train(self, bundle, expected="DONE", **request):
         self.call(f"/train/{bundle}", request)
@@ -105,7 +133,7 @@ class Server:
         return "\n".join(status["details"])
 
     def models(self, bundle):
-        return self.folder / "app" / "model" / bundle / "models"
+        return self.app / "model" / bundle / "models"
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +204,43 @@ def test_clicks_give_the_commands_result_and_leave_no_trace(server, trained):
     np.testing.assert_array_equal(server.infer(tool, HEAD)[0].get_fdata(), automatic.get_fdata())
 
 
+def test_slicers_click_in_a_left_handed_file_waits_for_its_release_which_is_then_kept(server):
+    hu, label, affine = toy_scan(HEAD, 35)
+    path = write_nifti(server.folder / "left.nii.gz", hu[::-1], affine @ np.diag([-1, 1, 1, 1]))
+    i, j, k = np.argwhere(label[::-1]).mean(0).round().astype(int).tolist()
+    tool, request = f"{HEAD}_clicks", SLICER | {"background": [[i, j, hu.shape[2] - 1 - k]]}
+    assert len(server.infer(HEAD, path, **SLICER)[1]["lesions"]) == 1
+    assert "set slicer_release" in server.refusal(server.infer, tool, path, **server.options("models", tool) | request)
+    assert server.infer(tool, path, **request, slicer_release="5.8 or later")[1]["lesions"] == []
+    assert server.infer(tool, path, **server.options("models", tool) | request)[1]["lesions"] == []
+
+
+def test_tilted_scan_gets_a_mask_that_lies_on_it_or_a_refusal(server, trained):
+    hu, _, tilted = toy_scan(HEAD, 36, affine=make_affine((1, 1, 1), tilt=18))
+    path = write_nifti(server.folder / "tilted.nii.gz", hu, tilted, qform=make_affine((1, 1, 1)))
+    expected = segment(path, trained(HEAD)[1])[0].array
+    mask, for_slicer, scan = server.infer(HEAD, path)[0], server.infer(HEAD, path, **SLICER)[0], sitk.ReadImage(path)
+    assert expected.any() and np.array_equal(mask.get_fdata(), expected)
+    np.testing.assert_allclose(mask.affine, tilted, atol=1e-4)
+    shown = sitk.Resample(for_slicer, scan, interpolator=sitk.sitkNearestNeighbor)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(shown).T, expected)
+    no_qform = write_nifti(server.folder / "no_qform.nii.gz", hu, tilted)
+    assert "tilted scan" in server.refusal(server.infer, HEAD, no_qform, **SLICER)
+    np.testing.assert_allclose(server.infer(HEAD, no_qform)[0].affine, tilted, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("max_epochs", 0), ("val_split", 1), ("tracking", "mlflow"), ("model_filename", "checkpoint.pt")],
+        *[("partial_labels", "lumen"), ("run_id", "mine"), ("pretrained", "false")],
+    ],
+)
+def test_training_with_a_bad_option_is_refused_in_the_answer_to_the_request(server, name, value):
+    assert name in server.refusal(server.train, HEAD, **{name: value})
+    assert "mlflow" not in str(json.load(server.call("/info/"))["trainers"])
+
+
 def test_scan_that_was_replaced_is_segmented_anew(server):
     for seed in (33, 34):
         hu, label, affine = toy_scan(HEAD, seed)
@@ -230,19 +295,35 @@ def test_slicers_lumen_trains_as_lumen_and_a_failed_run_says_so(server):
     server.train(AORTA, max_epochs=1, val_split=0, partial_labels="lumen")
     log = (server.folder / "server.log").read_text()
     assert "thrombus volume, mm³: in 0 of 3 cases" in log and "3 of 3 labels are of the lumen alone" in log
-    server.train(HEAD, "ERROR", max_epochs=1)
-    assert server.stats()["status"] == "failed" and "segment 'lumen'" in server.stats()["error"]
-    server.train(HEAD, "ERROR", max_epochs=1, force_multi_gpu=True, gpus="0")
-    assert server.stats()["status"] == "failed"
+    assert "segment 'lumen'" in server.refusal(server.train, HEAD, max_epochs=1)
     server.call(f"/datastore/label?id={AORTA}&tag=final", method="DELETE")
+    before = weights(server.models(HEAD))
+    with FileLock(server.models(HEAD) / ".lock"), FileLock(server.models(HEAD).with_name("from_scratch") / ".lock"):
+        server.train(HEAD, "ERROR", max_epochs=1, pretrained=False)
+        assert server.stats()["status"] == "failed" and "Another run" in server.stats()["error"]
+        server.train(HEAD, "ERROR", max_epochs=1, force_multi_gpu=True, gpus="0")
+        assert server.stats()["status"] == "failed"
+    assert same_weights(weights(server.models(HEAD)), before)
+
+
+def test_unticking_pretrained_trains_fresh_weights_and_keeps_the_served_model(server, tmp_path):
+    models = server.models(AORTA)
+    (models / "data_license.txt").write_text("Credit to A.")
+    before, recipe = weights(models), read(models / "recipe.json")["recipe"]
+    server.train(AORTA, **server.options("trainers", AORTA) | {"max_epochs": 2, "pretrained": False})
+    card, kept = read(models / "recipe.json"), max((models / "earlier").iterdir())
+    assert card["recipe"] == recipe | {"epochs": 2}
+    assert (card["provenance"]["fine_tuned_from"], card["provenance"]["other_scans"]) == (None, 2)
+    assert same_weights(weights(kept), before) and not same_weights(weights(models), before)
+    assert (kept / "data_license.txt").exists() and not (models / "data_license.txt").exists()
+    assert (server.stats()["status"], server.stats()["epoch"]) == ("done", 2)
+    assert card["weights_sha256"][:12] in assert_same_as_the_command(server, AORTA, models, tmp_path)["model"]["Model"]
 
 
 @pytest.mark.parametrize("form", ["overlapping SEG", "label map SEG", "RTSTRUCT", "mask as a series", "surfaces"])
 def test_its_environment_reads_each_form_of_label(form, tmp_path):
     """It has pydicom 2, and no highdicom."""
-    said = succeeds(
-        [REPOSITORY / ".venv-label/bin/aneurysm-bundles", "check", AORTA, data_set(tmp_path, form)], tmp_path
-    )
+    said = succeeds([COMMAND, "check", AORTA, data_set(tmp_path, form)], tmp_path)
     assert f"thrombus volume, mm³: {THROMBUS.sum() * abs(np.linalg.det(AFFINE)):,.0f}" in said
 
 
@@ -250,10 +331,15 @@ def test_restart_keeps_what_was_trained_and_foreign_weights_give_no_mask(server,
     models = server.models(HEAD)
     server.train(HEAD, max_epochs=1)
     tuned = weights(models)
-    server.stop()
-    server.start([trained(bundle)[1] for bundle in BOTH])
+    server.stop(signal.SIGINT)
+    assert not server.answers()
+    server.start([trained(HEAD)[1], server.models(AORTA) / "earlier" / "1"], with_make=False)
     assert same_weights(weights(models), tuned)
+    assert same_weights(weights(server.models(AORTA)), weights(trained(AORTA)[1]))  # an earlier model comes back
     assert server.infer(HEAD, HEAD)[0].shape
     (models / "model.pt").write_bytes((trained(HEAD)[1] / "model.pt").read_bytes())  # they fit, but not the recipe
     with pytest.raises(HTTPError):
         server.infer(HEAD, HEAD)
+    assert "do not match" in server.refusal(server.train, HEAD)
+    server.stop(signal.SIGTERM)
+    assert not server.answers()

@@ -1,5 +1,6 @@
 """Points and confidence, with a stand-in network whose answers are known: it reads them off the sacs' brightness."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -190,9 +191,10 @@ def test_points_on_another_tools_mask_drop_and_mark_but_add_nothing():
 
 
 SLICER = {"client_id": "user-xyz", "result_extension": ".nrrd"}
+NEW_SLICER, OLD_SLICER = (SLICER | {"slicer_release": release} for release in ("5.8 or later", "5.6 or earlier"))
 
 
-@pytest.mark.parametrize(("client", "reverses"), [({}, False), (SLICER, True), (SLICER, False)])
+@pytest.mark.parametrize(("client", "reverses"), [({}, False), (NEW_SLICER, True), (OLD_SLICER, False)])
 def test_click_lands_whether_or_not_slicer_has_reversed_a_left_handed_file(infer, client, reverses):
     data = infer()[2]
     scan = data["scan"]
@@ -201,6 +203,23 @@ def test_click_lands_whether_or_not_slicer_has_reversed_a_left_handed_file(infer
     request = client | {"foreground": [[i, j, scan.array.shape[2] - 1 - k if reverses else k]]}
     mask = mask_of(follow_clicks(data | request, [Reader(True)], PATCH))
     assert np.array_equal(mask.array > 0, np.isin(scan.array, (SACS[SURE][1], SACS[UNSEEN][1])))
+
+
+@pytest.mark.parametrize(("key", "place"), [("foreground", UNSEEN), ("background", SURE)])
+@pytest.mark.parametrize(
+    ("client", "reverses"), [({}, False), (NEW_SLICER, True), (OLD_SLICER, False), (SLICER, False)]
+)
+def test_click_that_misses_does_not_act_on_the_mirrored_slice(infer, client, reverses, key, place):
+    data = infer()[2]
+    i, j, k = np.linalg.solve(data["scan"].affine, [*place, 1])[:3].round().astype(int).tolist()
+    request = client | {key: [[i, j, k if reverses else data["scan"].array.shape[2] - 1 - k]]}
+    with suppress(UserError):  # unless a candidate lies where the click is
+        assert np.array_equal(mask_of(follow_clicks(data | request, [Reader(True)], PATCH)).array, mask_of(data).array)
+
+
+def test_slicers_click_in_a_left_handed_file_is_refused_while_its_release_is_unknown(infer):
+    with pytest.raises(UserError, match="set slicer_release"):
+        follow_clicks(infer()[2] | SLICER | {"foreground": [[10, 10, 10]]}, [Reader(True)], PATCH)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Serving models in MONAI Label. Only ``server``, ``guard`` and ``clicks`` import without its environment."""
+"""Serving models in MONAI Label. The files that name ``monailabel`` at their top import only in its environment."""

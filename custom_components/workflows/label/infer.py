@@ -1,37 +1,43 @@
 """MONAI Label's bundle inference, made to take clicks and to say why it refuses a request."""
 
 import copy
-import logging
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fastapi import HTTPException
 from monailabel.interfaces.tasks.infer_v2 import InferType
 from monailabel.tasks.infer.bundle import BundleInferTask
+from monailabel.utils.others.generic import file_ext
 
-from ...errors import UserError
+from ...io.source import NIFTI_SUFFIXES
 from ...model.store import read_card
 from ...runtime.pipeline import is_measuring
 from ...transforms.steps import Data
-from .clicks import follow_clicks
-
-UNPROCESSABLE = 422
-
-logger = logging.getLogger(__name__)
+from .clicks import RELEASE, RELEASES, follow_clicks, stated_release
+from .masks import viewer_affine, write_like_scan
+from .refusals import as_http_error
 
 
 class ExplainingInferTask(BundleInferTask):
-    """Slicer shows the body of an HTTP error, where any other error gives only "Internal Server Error"."""
+    """It answers with a mask that lies on the scan, or with the reason why there is none."""
 
     def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
-        try:
+        with as_http_error():
             return super().__call__(request, callbacks)
-        except Exception as error:
-            if type(error).__name__ != UserError.__name__:  # a packed bundle has a class of its own
-                raise
-            logger.warning("%s", error)
-            raise HTTPException(UNPROCESSABLE, str(error)) from error
+
+    def writer(self, data: Data, extension: str | None = None, dtype: Any = None) -> tuple[Any, Any]:
+        suffix = extension or data.get("result_extension") or file_ext(data["image_path"])
+        if not suffix or not data.get("result_write_to_file", True):
+            return super().writer(data, extension, dtype)
+        if not suffix.lower().endswith(NIFTI_SUFFIXES):
+            data["pred_meta_dict"] = {"affine": viewer_affine(Path(data["image_path"]), data["scan"])}
+            return super().writer(data, extension, dtype)
+        with tempfile.NamedTemporaryFile(suffix=suffix) as file:  # MONAI Label removes the mask once it is sent
+            path = Path(file.name)
+        mask, result = super().writer(data | {"result_write_to_file": False})
+        write_like_scan(path, mask.astype(dtype or data.get("result_dtype") or mask.dtype), data["scan"])
+        return str(path), result
 
 
 @dataclass
@@ -53,6 +59,7 @@ class ClickInferTask(ExplainingInferTask):
         twin = copy.copy(self)
         twin.type = InferType.DEEPGROW
         twin.description = "Click in an aneurysm to outline it. A background click drops the lesion there."
+        twin._config = self._config | {RELEASE: list(RELEASES)}
         return twin
 
     def run_pre_transforms(self, data: Data, transforms: Any) -> Data:
@@ -75,5 +82,7 @@ class ClickInferTask(ExplainingInferTask):
             data = super().run_post_transforms(data, [step for step in steps if not is_measuring(step)])
             self.memory.last = data["state"], {key: data[key] for key in data.keys() - data["request_keys"]}
         patch_size = read_card(Path(self.bundle_path) / "models").recipe.patch_size
+        if RELEASE in self._config:  # Slicer resets its options to ours after each label, so the choice is kept here
+            self._config[RELEASE] = list(dict.fromkeys([stated_release(data), *RELEASES]))
         data = follow_clicks(data, [data["state"][1]], patch_size)
         return super().run_post_transforms(data, [*filter(is_measuring, steps), restore])

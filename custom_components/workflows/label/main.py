@@ -9,6 +9,7 @@ from monailabel.utils.others.generic import get_bundle_models
 
 from custom_components import __version__
 from custom_components.io.points import ANEURYSM
+from custom_components.rules import one_of
 from custom_components.tasks import SHIPPED
 from custom_components.workflows.label.infer import ClickInferTask, ExplainingInferTask
 from custom_components.workflows.label.trainer import ReportingTrainTask
@@ -32,6 +33,10 @@ class AneurysmApp(MONAILabelApp):
 
     def init_trainers(self) -> dict[str, Any]:
         return {name: ReportingTrainTask(path, self.conf) for name, path in self.bundles.items()}
+
+    def check_training(self, request: dict[str, Any]) -> None:
+        one_of(*self._trainers).check("The model to train", request.get("model"))
+        self._trainers[request["model"]].refuse_if_it_would_fail(request, self.datastore())
 
     def init_strategies(self) -> dict[str, Any]:
         return {"random": Random(), "first": First()}

@@ -12,19 +12,21 @@ from pathlib import Path
 from ...errors import Fault, UserError
 from ...io import write_bytes, write_text
 from ...io.digests import bytes_digest
-from ...model.store import WEIGHTS, keep_earlier_model, read_model
+from ...model.store import WEIGHTS, read_model
 from ...runtime.bundles import BUNDLES, bundle_folder
 from ...tasks import SHIPPED
 from ..pack import pack
+from .served import retire
 
 logger = logging.getLogger(__name__)
 
 
 def serve(studies: Path, ckpt_dirs: Sequence[Path], app: Path, port: int) -> None:
-    """Replace this process with the server. With no ``ckpt_dirs``, it serves each bundle's ``models/``."""
+    """Run the server until it is stopped. With no ``ckpt_dirs``, it serves each bundle's ``models/``."""
     if not find_spec("monailabel"):
         raise UserError(
-            "MONAI Label is not in this environment. It needs one of its own: use make label STUDIES=DIR.",
+            "MONAI Label is not in this environment. It needs one of its own: use make label STUDIES=DIR, or without "
+            "make, the commands in docs/install.md.",
             Fault.SETTING,
         )
     if not studies.is_dir():
@@ -34,14 +36,18 @@ def serve(studies: Path, ckpt_dirs: Sequence[Path], app: Path, port: int) -> Non
     arguments["--uvicorn_app"] = f"{__package__}.site:app"
     # By default it would listen on every address, and fetch the zoo's index and another model.
     settings = {"models": ",".join(names), "zoo_source": "local", "sam2": "false"}
-    command = [sys.executable, "-m", "monailabel.main", "start_server"]
+    command = ["start_server"]
     command += [str(word) for pair in arguments.items() for word in pair]
     command += [word for pair in settings.items() for word in ("--conf", *pair)]
     logger.info(
         "Serving %s at http://127.0.0.1:%d. Models trained there are in %s.", ", ".join(names), port, app / "model"
     )
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])  # it starts `python` itself
-    os.execve(sys.executable, command, os.environ | {"PATH": path})
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])  # for torchrun
+    # In this process, so that Ctrl+C and SIGTERM reach the server on every system, and no shell splits a path.
+    from monailabel.main import Main
+
+    monai_label = Main()
+    monai_label.action_start_server(monai_label.args_parser().parse_args(command))
 
 
 def prepare_app(app: Path, ckpt_dirs: Sequence[Path]) -> list[str]:
@@ -72,15 +78,18 @@ def _install(app: Path, ckpt_dir: Path) -> str:
     name = card.recipe.bundle
     models = app / "model" / name / "models"
     origin = models / ".started_from"
+    # Naming an earlier model brings it back, even if it is the one that the server started from.
+    is_earlier = ckpt_dir.resolve().parent == (models / "earlier").resolve()
+    source = card.weights_sha256 + (f" earlier/{ckpt_dir.resolve().name}" if is_earlier else "")
     has_model = (models / WEIGHTS).is_file()
-    keep = has_model and (models.samefile(ckpt_dir) or (origin.is_file() and origin.read_text() == card.weights_sha256))
-    if has_model and not keep:
-        logger.info("The model that MONAI Label had is kept in %s.", keep_earlier_model(models))
+    keep = has_model and (models.samefile(ckpt_dir) or (origin.is_file() and origin.read_text() == source))
     with tempfile.TemporaryDirectory() as scratch:
         packed = pack(bundle_folder(name), models if keep else ckpt_dir, Path(scratch))
+        if has_model and not keep:
+            retire(models)
         with zipfile.ZipFile(packed) as archive:
             members = [member for member in archive.namelist() if not (keep and member.startswith(f"{name}/models/"))]
             archive.extractall(app / "model", members)
     if not keep:
-        write_text(origin, card.weights_sha256)
+        write_text(origin, source)
     return name

@@ -1,51 +1,119 @@
-"""MONAI Label's bundle trainer, made to say how far it is and whether it failed."""
+"""MONAI Label's bundle trainer, made to refuse a request that would fail, and to say how far a run is."""
 
 import os
+import shutil
 import subprocess
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import psutil
 from monailabel.tasks.train.bundle import BundleTrainTask
 
+from ...errors import Fault, UserError
 from ...io import read_json, write_json
 from ...io.labels.partial import KINDS
-from ...model.store import RUN
+from ...model.store import RUN, WEIGHTS, read_model
+from ...networks.catalogue import SCALED_BY_WIDTH
+from ...rules import BOOLEAN, number, one_of, whole
+from ...runtime import Inputs
+from ...runtime.wiring import literal
+from ...tasks import SHIPPED
+from ..check import check
+from .served import serve_instead
 
 FORMAT_VERSION = 1
-PARTIAL = "partial_labels"
+PARTIAL, NONE = "partial_labels", "none"
+NO_TRACKING = "None"  # MONAI Label's word
 
 
 class ReportingTrainTask(BundleTrainTask):
     """Training runs in a process of its own, so it tells the server through files."""
 
-    _partial = "none"
-
-    @property
-    def _status_path(self) -> Path:
-        return Path(self.bundle_path) / "training.json"
+    def __init__(self, path: str, conf: dict[str, str]) -> None:
+        super().__init__(path, conf)
+        self._models, self._status_path = Path(path) / "models", Path(path) / "training.json"
+        # The first epochs from scratch give a useless model, so it is served only when its run has ended.
+        self._from_scratch = Path(path) / "from_scratch"
+        self._overrides: dict[str, Any] = {}
+        self._checked: set[tuple[Any, ...]] = set()
 
     def config(self) -> dict[str, Any]:
-        """The options of Slicer's Train button."""
-        takes_partial = PARTIAL in self.bundle_config.get()
-        return super().config() | ({PARTIAL: ["none", *KINDS]} if takes_partial else {})
+        """The options of Slicer's Train button. The first of a list is the default."""
+        options = super().config() | {"model_filename": [WEIGHTS]}  # only that file has a recipe
+        if not find_spec("mlflow"):
+            options = {name: value for name, value in options.items() if not name.startswith("tracking")}
+        return options | ({PARTIAL: [NONE, *KINDS]} if PARTIAL in self.bundle_config.get() else {})
+
+    def _settled(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The request with one valid value for each option."""
+        offered = {"tracking": [NO_TRACKING], PARTIAL: [NONE]} | self.config()
+        request = offered | request
+        for name in ("tracking", "model_filename", PARTIAL):
+            value = request[name] or offered[name]
+            request[name] = value[0] if isinstance(value, list) else value
+            one_of(*offered[name]).check(name, request[name])
+        for name, rule in {"max_epochs": whole(1), "val_split": number(-1, 1), "pretrained": BOOLEAN}.items():
+            rule.check(name, request[name])
+        # torchrun's command line takes neither Slicer's empty run id nor its word for no tracking.
+        request["run_id"], request["tracking"] = (
+            request["run_id"] or "run",
+            request["tracking"].replace(NO_TRACKING, ""),
+        )
+        one_of("run", "training").check("run_id", request["run_id"])
+        return request
+
+    def refuse_if_it_would_fail(self, request: dict[str, Any], datastore: Any) -> None:
+        """Before the run starts, as Slicer shows any run that has ended as completed."""
+        request, recipe = self._settled(request), read_model(self._models)[1].recipe
+        if not request["pretrained"] and recipe.network_name not in SCALED_BY_WIDTH:
+            raise UserError(
+                f"The served {recipe.network_name} can only be fine-tuned here. Tick pretrained.", Fault.SETTING
+            )
+        cases = self._fetch_datalist(request, datastore)
+        if not cases:
+            raise UserError("There are no labelled scans, and training needs at least one. Submit a label first.")
+        if not len(self._partition_datalist(cases, request)[0]):
+            raise UserError(f"val_split {request['val_split']} leaves no scan to train on. Lower it.", Fault.SETTING)
+        task, kind = SHIPPED[recipe.bundle](), None if request[PARTIAL] == NONE else request[PARTIAL]
+        # Slicer waits for the answer, so only new labels are read. A refusal is decided on all of them.
+        states = {(kind, *((file, Path(file).stat().st_mtime_ns) for file in case.values())): case for case in cases}
+        new = [case for state, case in states.items() if state not in self._checked]
+        try:
+            if new:
+                check(Inputs(task, data=new, partial_labels=kind))
+        except UserError:
+            if new == cases:
+                raise
+            check(Inputs(task, data=cases, partial_labels=kind))
+        self._checked = set(states)
+
+    def _load_checkpoint(self, model_pytorch: str, pretrained: bool, train_handlers: list[Any]) -> None:
+        """A loader that loads nothing asks for the served model's recipe without its weights."""
+        super()._load_checkpoint(model_pytorch, True, train_handlers)
+        if not pretrained:
+            train_handlers[0]["load_dict"] = {}
 
     def _update_overrides(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        overrides.update({PARTIAL: self._partial} if self._partial != "none" else {})
+        overrides.update(self._overrides)
         return overrides
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
-        # Slicer sends an empty run id and the tracker "None", neither of which torchrun's command line takes.
-        request = request | {"run_id": request.get("run_id") or "run"}
-        request |= {"tracking": ""} if request.get("tracking") in ("None", ["None", "mlflow"]) else {}
-        kind = request.get(PARTIAL) or "none"
-        self._partial = kind[0] if isinstance(kind, list) else kind
+        # MONAI Label writes a request's settings into the config, where the next request would find them.
+        self.bundle_config = self._load_bundle_config(self.bundle_path, self.bundle_config_path)
+        request = self._settled(request)
+        self._overrides = {} if request[PARTIAL] == NONE else {PARTIAL: request[PARTIAL]}
+        if not request["pretrained"]:
+            self._overrides |= {"ckpt_dir": literal(str(self._from_scratch)), "overwrite": True}
         status = {"format_version": FORMAT_VERSION, "start_ts": time.time(), "process": os.getpid()}
-        status["total_epochs"] = request.get("max_epochs", self.config()["max_epochs"])
+        status["total_epochs"] = request["max_epochs"]
         write_json(self._status_path, status | {"status": "running"})
         try:
             super().__call__(request, datastore)
+            if not request["pretrained"]:
+                serve_instead(self._models, self._from_scratch)
+                shutil.rmtree(self._from_scratch, ignore_errors=True)
         except BaseException as error:
             while error.__cause__ and not hasattr(error, "code"):  # MONAI wraps it, and ours has a code
                 error = error.__cause__
@@ -61,10 +129,12 @@ class ReportingTrainTask(BundleTrainTask):
         """In the keys that Slicer's progress and accuracy bars read."""
         if not self._status_path.is_file():
             return {}
-        status, run = read_json(self._status_path), Path(self.bundle_path) / "models" / RUN
+        status, runs = read_json(self._status_path), (self._models / RUN, self._from_scratch / RUN)
         if not psutil.pid_exists(status.pop("process")) and status["status"] == "running":
             status |= {"status": "failed", "error": "The training was stopped."}
-        record = read_json(run) if run.is_file() and run.stat().st_mtime >= status["start_ts"] else {}
+        record = next(
+            (read_json(run) for run in runs if run.is_file() and run.stat().st_mtime >= status["start_ts"]), {}
+        )
         best = record.get("published") or {"dice": {}, "epoch": 0}
         dice = [value for value in best["dice"].values() if value is not None]
         progress = {"epoch": record.get("epochs_done", 0), "best_metric_epoch": best["epoch"]}
