@@ -1,5 +1,6 @@
 """A bundle with one trained model, as a zip that needs nothing of ours installed."""
 
+import hashlib
 import json
 import re
 import zipfile
@@ -10,7 +11,7 @@ from typing import Any
 from ..errors import Fault, UserError
 from ..io import atomic_path, read_json
 from ..model.card import Card
-from ..model.model_card import data_notice, model_metadata, with_performance
+from ..model.model_card import data_notice, model_metadata, with_performance, without_dead_links
 from ..model.store import CARD, DATA_LICENCE, WEIGHTS, read_model
 from ..networks.catalogue import NETWORKS
 from ..reports.evaluation import SUMMARY
@@ -22,6 +23,7 @@ from ..runtime.wiring import references
 from ..tasks import SHIPPED
 
 SOURCE_SUFFIXES = {".py", ".html", ".css", ".js", ".txt"}
+ZOO_FILE_BYTES = 1024 * 1024  # the most that the model zoo's pre-commit check lets into its repository
 # A user's own overlays stay behind, as they tend to hold paths.
 PACKED_CONFIGS = {path.name for name in SHIPPED for path in (BUNDLES / name / "configs").glob("*.json")}
 
@@ -42,12 +44,15 @@ def pack(root: Path, ckpt_dir: Path, output_dir: Path, evaluation_dir: Path | No
             f"Pack a copy of {root} whose configs have its network_def.",
             Fault.MODEL,
         )
+    # The licence stands beside the weights too, where fine-tuning inherits it.
+    model_files = [name for name in (WEIGHTS, CARD, DATA_LICENCE) if (ckpt_dir / name).is_file()]
     files = {
         **dict(_package_files()),
         **dict(_config_files(root)),
         **_documents(root, ckpt_dir, card, _evaluation(evaluation_dir, card)),
-        **{f"models/{name}": (ckpt_dir / name).read_bytes() for name in (WEIGHTS, CARD)},
+        **{f"models/{name}": (ckpt_dir / name).read_bytes() for name in model_files},
     }
+    files["large_files.yml"] = _large_files(files)
     path = output_dir / f"{name}.zip"
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for file, content in sorted(files.items()):
@@ -110,15 +115,26 @@ def _documents(root: Path, ckpt_dir: Path, card: Card, evaluation: dict[str, Any
     own_licence = ckpt_dir / DATA_LICENCE
     own_readme, licence = root / "docs" / "README.md", root / "LICENSE"
     general = own_readme.read_text(encoding="utf-8") if own_readme.is_file() else f"# {card.recipe.bundle}\n\n"
-    readme = with_performance(general, card, evaluation)
+    terms = own_licence.read_bytes() if own_licence.is_file() else data_notice(card).encode()
+    readme = with_performance(general, card, evaluation, terms.decode(errors="replace"))
     return {
         "LICENSE": (licence if licence.is_file() else next(BUNDLES.glob("*/LICENSE"))).read_bytes(),  # that of our code
         "configs/metadata.json": _as_json(
             model_metadata(read_json(root / "configs" / "metadata.json"), card, evaluation)
         ),
-        "docs/README.md": readme.encode(),
-        f"docs/{DATA_LICENCE}": own_licence.read_bytes() if own_licence.is_file() else data_notice(card).encode(),
+        "docs/README.md": without_dead_links(readme, {DATA_LICENCE, "../LICENSE"}).encode(),
+        f"docs/{DATA_LICENCE}": terms,
     }
+
+
+def _large_files(files: dict[str, bytes]) -> bytes:
+    """The zoo's list of the files that it downloads, and does not keep. Only their publisher knows the addresses."""
+    lines = ["# For the model zoo: upload each file, put its address in url, and leave the file out.", "large_files:"]
+    for name, content in sorted(files.items()):
+        if name == f"models/{WEIGHTS}" or len(content) > ZOO_FILE_BYTES:
+            digest = hashlib.sha256(content).hexdigest()
+            lines += [f'  - path: "{name}"', '    url: ""', f'    hash_val: "{digest}"', '    hash_type: "sha256"']
+    return "\n".join([*lines, ""]).encode()
 
 
 def _as_json(content: Any) -> bytes:

@@ -1,3 +1,4 @@
+import hashlib
 import importlib.metadata
 import os
 import re
@@ -12,7 +13,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from monai.bundle import ckpt_export, onnx_export, verify_metadata
+from monai.bundle import ConfigParser, ckpt_export, onnx_export, verify_metadata
 from packaging.requirements import Requirement
 
 from custom_components import __version__, segment
@@ -20,7 +21,7 @@ from custom_components.errors import UserError
 from custom_components.model.store import load_model
 from custom_components.runtime.bundles import BUNDLES
 from custom_components.workflows.pack import pack
-from tests.toys import BOTH, HEAD, REPOSITORY, cli, command, read, refusal, run, succeeds, voxels
+from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, cli, command, read, refusal, run, succeeds, voxels
 
 
 def environment_with(folder, packages):
@@ -63,6 +64,27 @@ def test_zip_meets_the_model_zoos_rules(packed):
     assert "mamba" not in str(metadata["required_packages_version"])
     headings = re.findall("^#+ (.*)", (root / "docs/README.md").read_text(), re.MULTILINE)
     assert {"Model Overview", "Data", "Performance", "MONAI Bundle Commands", "References", "License"} <= set(headings)
+
+
+def test_large_files_are_listed_for_the_zoo_with_their_hashes(packed):
+    root = packed["root"]
+    listed = {entry["path"]: entry for entry in ConfigParser.load_config_file(root / "large_files.yml")["large_files"]}
+    large = {path.relative_to(root).as_posix() for path in root.rglob("*") if path.stat().st_size > 2**20}
+    assert listed.keys() == large | {"models/model.pt"}
+    for name, entry in listed.items():
+        assert hashlib.new(entry["hash_type"], (root / name).read_bytes()).hexdigest() == entry["hash_val"]
+
+
+@pytest.mark.parametrize(("bundle", "source"), [(HEAD, "Visible Human"), (AORTA, "19 real scans of 11 patients")])
+def test_packed_starters_card_names_its_real_scans_and_has_no_dead_link(bundle, source, tmp_path):
+    starter = BUNDLES / bundle / "starter"
+    shutil.unpack_archive(pack(BUNDLES / bundle, starter, tmp_path), tmp_path)
+    assert source in (tmp_path / bundle / "docs/README.md").read_text()
+    for name in ("docs", "models"):  # fine-tuning inherits the second
+        assert (tmp_path / bundle / name / "data_license.txt").read_text() == (starter / "data_license.txt").read_text()
+    for docs in (tmp_path / bundle / "docs", BUNDLES / bundle / "docs"):  # init copies the second out of the checkout
+        links = re.findall(r"\]\((?!http)([^)#]*)", (docs / "README.md").read_text())
+        assert links and all((docs / link).exists() and "../.." not in link for link in links)
 
 
 def test_packed_metadata_meets_the_schema(packed, real_data):
