@@ -3,11 +3,14 @@
 import ast
 import configparser
 import importlib.metadata
+import json
 import re
+import runpy
 import sys
 from importlib.util import resolve_name
 
 import pytest
+import setuptools
 from packaging.requirements import Requirement
 
 from tests.toys import BOTH, REPOSITORY
@@ -70,10 +73,27 @@ def test_one_file_reads_the_call_stack():
     ]
 
 
-def test_every_folder_is_in_the_wheel():
-    setup = configparser.ConfigParser()
-    setup.read(REPOSITORY / "setup.cfg")
-    assert {".".join((PACKAGE.name, *parts[:-1])) for parts in FILES} <= set(setup["options"]["packages"].split())
+def test_every_folder_is_in_the_wheel(monkeypatch):
+    arguments = {}
+    monkeypatch.setattr(setuptools, "setup", arguments.update)
+    monkeypatch.chdir(REPOSITORY)
+    runpy.run_path("setup.py")
+    assert {".".join((PACKAGE.name, *parts[:-1])) for parts in FILES} <= set(arguments["packages"])
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_metadata_names_the_pinned_versions(bundle):
+    pins = dict(re.findall(r"^([\w-]+)[=<]=(\S+)", (REPOSITORY / "constraints.txt").read_text().lower(), re.MULTILINE))
+    metadata = json.loads((REPOSITORY / "bundles" / bundle / "configs" / "metadata.json").read_text())
+    assert {(name.lower(), version) for name, version in metadata["required_packages_version"].items()} <= pins.items()
+
+
+def test_commands_without_make_install_what_make_does():
+    def installs(name):
+        text = re.sub(" --quiet| --no-compile", "", (REPOSITORY / name).read_text()).replace("'", '"')
+        return re.findall("pip install .*", text)
+
+    assert installs("docs/install.md") == installs("Makefile")
 
 
 def test_every_required_package_is_imported_or_is_monais_need():
