@@ -49,7 +49,7 @@ class ReportingTrainTask(BundleTrainTask):
     def _settled(self, request: dict[str, Any]) -> dict[str, Any]:
         """The request with one valid value for each option."""
         offered = {"tracking": [NO_TRACKING], PARTIAL: [NONE]} | self.config()
-        request = offered | request
+        request = offered | {"device": "cuda"} | request  # as in MONAI Label: no one card, and the CPU if there is none
         for name in ("tracking", "model_filename", PARTIAL):
             value = request[name] or offered[name]
             request[name] = value[0] if isinstance(value, list) else value
@@ -132,9 +132,8 @@ class ReportingTrainTask(BundleTrainTask):
         status, runs = read_json(self._status_path), (self._models / RUN, self._from_scratch / RUN)
         if not psutil.pid_exists(status.pop("process")) and status["status"] == "running":
             status |= {"status": "failed", "error": "The training was stopped."}
-        record = next(
-            (read_json(run) for run in runs if run.is_file() and run.stat().st_mtime >= status["start_ts"]), {}
-        )
+        records = [read_json(run) for run in runs if run.is_file() and run.stat().st_mtime >= status["start_ts"]]
+        record = records[0] if records else {}
         best = record.get("published") or {"dice": {}, "epoch": 0}
         dice = [value for value in best["dice"].values() if value is not None]
         progress = {"epoch": record.get("epochs_done", 0), "best_metric_epoch": best["epoch"]}
