@@ -44,12 +44,16 @@ def test_rtstruct_is_what_its_contours_enclose(real_data):
     scan = read_scan(source_of(folder / "ct"))
     mask = masked(folder / "structures.dcm", {"Vertebra_c40": 1, "LN_c40": 0, "Carina_c40": 0}, scan)
     expected, pixels = np.zeros(scan.array.shape, bool), np.argwhere(np.ones(scan.array.shape[:2]))
+    rim = np.zeros_like(expected)
     for contour in pydicom.dcmread(folder / "structures.dcm").ROIContourSequence[3].ContourSequence:
         points = apply_affine(
             np.linalg.inv(scan.affine), np.array(contour.ContourData, float).reshape(-1, 3) * [-1, -1, 1]
         )
         expected[..., round(points[0, 2])] ^= Outline(points[:, :2]).contains_points(pixels).reshape(512, 512)
-    assert np.count_nonzero(mask.array != expected) < 0.005 * expected.sum() and scan.array[mask.array > 0].mean() > 100
+        rim[tuple(np.rint(points).astype(int).T)] = (
+            True  # this file's contours step from one voxel's centre to the next
+        )
+    assert np.array_equal(mask.array, expected | rim) and scan.array[mask.array > 0].mean() > 100
 
 
 def test_slicer_segment_in_a_second_layer(real_data):

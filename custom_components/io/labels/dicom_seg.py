@@ -32,21 +32,43 @@ def seg_drawing(path: Path, dataset: "Dataset", scan: Volume | None, numbering: 
     checked_shape(path, (*frames[0].size, len(frames)), least=1)
     sheets = Sheets.of(scan or _own_grid(path, dataset, frames))
     pixels, kind = stored_pixels(path), dataset.SegmentationType
-    least = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0
+    least = _threshold(pixels, int(dataset.MaximumFractionalValue)) if kind == "FRACTIONAL" else 0
+    owners = [] if kind == "LABELMAP" else [_segment_of(dataset, frame) for frame in frames]
 
     def draw(number: int) -> np.ndarray:
-        drawn = sheets.blank()
-        for frame, plane in zip(frames, pixels, strict=True):
-            if kind == "LABELMAP" or _segment_of(dataset, frame) == number:
-                _stamp(path, drawn, sheets, frame, number == plane.T if kind == "LABELMAP" else least < plane.T)
+        drawn, has_voxels = sheets.blank(), False
+        for index, (frame, plane) in enumerate(zip(frames, pixels, strict=True)):
+            if kind == "LABELMAP":
+                _stamp(path, drawn, sheets, frame, number == plane.T)
+            elif owners[index] == number:
+                _stamp(path, drawn, sheets, frame, least < plane.T)
+                has_voxels |= plane.any()
+        if has_voxels and not drawn.any():
+            raise UserError(
+                f"{path} is fractional, and no voxel of its segment {number} is over half of the maximum that it "
+                f"declares. Export it as a binary SEG, or drop that segment with {numbering.flag} NAME:0."
+            )
         return sheets.on_grid(drawn)
 
+    # A segment that has voxels and no description is unnamed, not absent.
+    names = dict.fromkeys(sorted(set(owners) or _values_in(pixels)), "")
+    names |= {int(segment.SegmentNumber): _name(segment, numbering) for segment in dataset.SegmentSequence}
     structures = [
         Structure(f"segment {number}", name, partial(draw, number), number)
-        for segment in dataset.SegmentSequence
-        if (name := _name(segment, numbering), number := int(segment.SegmentNumber))[0].casefold() != "background"
+        for number, name in names.items()
+        if name.casefold() != "background"
     ]
     return Drawing(structures, sheets.grid.array.shape, sheets.grid.affine)
+
+
+def _values_in(pixels: np.ndarray) -> set[int]:
+    return {int(value) for plane in pixels for value in np.unique(plane[plane != 0])}
+
+
+def _threshold(pixels: np.ndarray, declared: int) -> float:
+    """Half of the maximum. But some tools store a binary mask as 0 and 1, whatever maximum they declare."""
+    values = _values_in(pixels)
+    return 0 if values <= {1, declared} else max(declared, *values) / 2
 
 
 def _name(segment: "Dataset", numbering: Numbering) -> str:

@@ -22,7 +22,7 @@ from .names import UNDECIDED, Role
 from .rtstruct import rtstruct_drawing
 from .slicer import parse_segments
 from .structures import Drawing, Mask, Structure, combined
-from .surfaces import filled_surface
+from .surfaces import filled_surfaces
 from .volumes import Values, renumbered, slicer_drawing, submitted_drawing
 
 
@@ -55,7 +55,7 @@ def _read(source: Source, numbering: Numbering, like: Volume | None) -> Drawing 
         return renumbered(path, Values.of_series(source), numbering)
     if has_suffix(path, SURFACE_SUFFIXES):
         scan = _required(path, like)
-        inside = Volume(filled_surface(path, scan), scan.affine)
+        inside = Volume(filled_surfaces([path], scan)[path], scan.affine)
         return _named(source, inside) if source.structures else Volume(inside.array.view(np.uint8), scan.affine)
     if segments := parse_segments(path, text_header(path)) if has_suffix(path, NRRD_SUFFIXES) else []:
         return slicer_drawing(Values.of_file(path, layered=True), segments)
@@ -82,7 +82,7 @@ def _dicom_drawing(path: Path, kind: str, numbering: Numbering, like: Volume | N
             dataset = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             if kind == "SEG":
                 return seg_drawing(path, dataset, like, numbering)
-            return rtstruct_drawing(path, dataset, _required(path, like))
+            return rtstruct_drawing(path, dataset, _required(path, like), numbering)
     except (AttributeError, TypeError, ValueError) as error:  # its text may quote the patient's header
         raise damaged(path, f"DICOM {kind}") from error
 
@@ -90,13 +90,14 @@ def _dicom_drawing(path: Path, kind: str, numbering: Numbering, like: Volume | N
 def _file_for_each(source: Source, numbering: Numbering, like: Volume | None) -> Drawing:
     named = dict(zip(source.files, source.structures, strict=False))  # detached voxels come after the headers
     binary = cache(_binary)
+    wanted = [file for file, name in named.items() if numbering.meaning_of(name) not in (0, Role.OTHER)] or [*named]
     if like is None:
-        wanted = [file for file, name in named.items() if numbering.meaning_of(name) != Role.OTHER] or [*named]
         volumes = [binary(file) for file in wanted if not has_suffix(file, SURFACE_SUFFIXES)]
         like = _required(source.path, max(volumes, key=lambda volume: volume.array.size, default=None))
+    surfaces = cache(partial(filled_surfaces, [file for file in wanted if has_suffix(file, SURFACE_SUFFIXES)], like))
 
     def draw(file: Path, grid: Volume) -> np.ndarray:
-        return filled_surface(file, grid) if has_suffix(file, SURFACE_SUFFIXES) else _placed(file, binary(file), grid)
+        return surfaces()[file] if has_suffix(file, SURFACE_SUFFIXES) else _placed(file, binary(file), grid)
 
     structures = [Structure(f"file {file.name}", name, partial(draw, file, like)) for file, name in named.items()]
     return Drawing(structures, like.array.shape, like.affine)
@@ -105,7 +106,10 @@ def _file_for_each(source: Source, numbering: Numbering, like: Volume | None) ->
 def _binary(file: Path) -> Volume:
     stored = Values.of_file(file, layered=split_suffix(file.name)[1].lower() == ".seg.nrrd")
     if len(stored.values) > 2:
-        raise UserError(f"{file} is named for one structure, but holds several values. Rename it, or make it binary.")
+        raise UserError(
+            f"{file} is named for one structure, but holds several values. Make it binary. If it is a case of its "
+            "own, rename it or give its scan the same name."
+        )
     return Volume(stored.layers[0] > 0, stored.affine)
 
 

@@ -9,6 +9,8 @@ from ..dicom.stack import Stack
 from ..grids import LPS_TO_RAS
 from ..volume import Volume
 
+ON_EDGE_VOXELS = 1e-3  # only the error of arithmetic, so that a freehand outline does not grow
+
 
 @dataclass(frozen=True)
 class Sheets:
@@ -50,3 +52,23 @@ def filled(edges: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     crossings = np.zeros((shape[0] + 1, shape[1]), int)
     np.add.at(crossings, (np.ceil(crossing).clip(0, shape[0]).astype(int), row), 1)
     return crossings.cumsum(axis=0)[:-1] % 2 == 1
+
+
+def on_edges(edges: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels whose centres lie on these edges (N, 2, 2).
+
+    >>> np.argwhere(on_edges(np.array([[[0.0, 0.0], [4.0, 2.0]]]), (5, 5))).tolist()
+    [[0, 0], [2, 1], [4, 2]]
+    """
+    found = np.zeros(shape, bool)
+    for axis, size in enumerate(shape):  # where each edge meets each row, and then each column
+        start, step = edges[:, 0], edges[:, 1] - edges[:, 0]
+        low, high = np.sort(edges[:, :, axis], axis=1).T[:, :, None]
+        edge, line = np.nonzero((low - ON_EDGE_VOXELS <= np.arange(size)) & (np.arange(size) <= high + ON_EDGE_VOXELS))
+        run = step[edge, axis]
+        along = np.divide(line - start[edge, axis], run, out=np.zeros(len(run)), where=run != 0).clip(0, 1)
+        points = start[edge] + along[:, None] * step[edge]
+        pixels = np.rint(points).astype(int)
+        is_centre = (np.abs(points - pixels) <= ON_EDGE_VOXELS) & (pixels >= 0) & (pixels < shape)
+        found[tuple(pixels[is_centre.all(axis=1)].T)] = True
+    return found

@@ -30,14 +30,17 @@ class Values:
 
     def __init__(self, path: Path, stream: SliceStream) -> None:
         self.affine, self.values, self.layers = stream.affine, [0], list[np.ndarray]()
+        has_shape = False
         for index, planes in enumerate(stream.slices):
             for layer, plane in enumerate(planes if planes.ndim == 3 else [planes]):
                 if layer == len(self.layers):
                     self.layers.append(np.zeros(stream.shape, np.uint8, order="F"))
                 if plane.any():
-                    whole = _whole_numbers(path, plane)
+                    whole, has_shape = _whole_numbers(path, plane), has_shape or plane.min() < plane.max()
                     for value in self._admitted(path, np.unique(whole[whole != 0])):
                         self.layers[layer][:, :, index][whole == value] = self.values.index(value)
+        if has_shape and self.values == [0]:
+            raise UserError(f"{path} holds only fractions near 0, so it would be empty. Save it with whole numbers.")
 
     @classmethod
     def of_file(cls, path: Path, *, layered: bool = False) -> "Values":
