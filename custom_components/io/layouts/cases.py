@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..digests import opaque_key
-from ..source import Source
+from ..source import Source, case_name
 from .discovery import source_of
 from .label_files import label_of
 from .references import why_unrelated
@@ -35,11 +35,15 @@ def labelled_case(image_path: Path | str, label_path: Path | str) -> LabelledCas
     return paired(source_of(image_path), label_of(label_path))
 
 
+def _own_name(source: Source) -> str:
+    return case_name(source.path, source.path).casefold()
+
+
 def paired(image: Source, label: Source, *, patient: str = "", split: Split | None = None) -> LabelledCase:
     folder, _, rest = image.name.casefold().partition("/")
     split = split or (SPLIT_WORDS.get(folder) if rest else None)
     # Where the scan is p1_liver too, that is the name of the case, and not of a structure.
-    if label.path.name == image.path.name and len(label.structures) == 1:
+    if _own_name(label) == _own_name(image) and len(label.structures) == 1:
         label = replace(label, structures=())
     label = replace(label, name=image.name, problem=label.problem or why_unrelated(label, image))
     # A spreadsheet may have dropped the zeros of 007 in some rows.

@@ -10,14 +10,19 @@ from itertools import chain
 from pathlib import Path
 
 from ...errors import UserError
+from ..dicom.headers import may_be_dicom
+from ..labels.file_names import structure_in
 from ..source import Source, case_name, has_suffix
 from .case_lists import LIST_SUFFIXES, Row, listed_cases, listed_images, not_a_list, read_rows
 from .cases import LabelledCase, Split, paired
 from .discovery import name_clashes, scans_under, several_scans, why_no_scan
-from .label_files import LABEL_FORMATS, is_scan, masks_under
+from .label_files import LABEL_FORMATS, LABEL_SUFFIXES, are_cases, is_scan, masks_under, not_read
 from .patients import split_leaks, with_patients
 from .references import scans_of
-from .tree import existing
+from .tree import existing, list_tree
+
+# Arrays and meshes, which may be labels or may be anything else.
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".tif", ".tiff", ".vtk", ".vtp", ".obj", ".ply")
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +35,11 @@ class FolderPair:
     all_labelled: bool = True
 
     def masks(self) -> list[Source]:
-        return masks_under(self.labels, of_cases=True) if self.labels.is_dir() else []
+        if not self.labels.is_dir():
+            return []
+        # The names of files and folders are enough here, and spare reading every DICOM header.
+        paths = {path for file in list_tree(self.images, [self.labels])[0] for path in (file, file.parent)}
+        return masks_under(self.labels, of_cases=True, scans={case_name(one, self.images).casefold() for one in paths})
 
 
 def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
@@ -49,8 +58,11 @@ def find_scans(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
     return _checked(sources)
 
 
-def find_masks(root: Path) -> list[Source]:
-    """Every mask in a file or a tree, by name. Of a labelled data set, only the labels."""
+def find_masks(root: Path, scans: Sequence[Source] = ()) -> list[Source]:
+    """Every mask in a file or a tree, by name. Of a labelled data set, only the labels.
+
+    A file that is named after one of ``scans`` is that case's mask, even if its name is also a structure's.
+    """
     root = existing(root)
     if pairs := [pair for pair in _folder_pairs(root) if pair.labels.is_dir()]:
         sources = [mask for pair in pairs for mask in pair.masks()]
@@ -61,10 +73,23 @@ def find_masks(root: Path) -> list[Source]:
             raise UserError("\n".join(problems))
         sources = [case.label for case in cases]
     else:
-        sources = masks_under(root)
+        sources = _loose_masks(root, scans)
     if not sources:
         raise UserError(f"{root} holds no masks. Give {LABEL_FORMATS}, or a folder of them.")
     return _checked(sources)
+
+
+def _loose_masks(root: Path, scans: Sequence[Source]) -> list[Source]:
+    # A folder of scans may hold structures too, and those name no case.
+    real = [scan for scan in scans if scan.is_dicom or not structure_in(Path(scan.name).name) or is_scan(scan.path)]
+    masks = masks_under(root, scans={scan.name.casefold() for scan in real})
+    at_top = next((mask for mask in masks if mask.path == root and len(mask.structures) > 1), None)
+    if at_top and not scans and are_cases(at_top) and not scans_beside(masks, root):
+        masks = masks_under(root, of_cases=True)
+    files = [] if masks else list_tree(root, ())[0] if root.is_dir() else [root]
+    if unread := [file for file in files if has_suffix(file, ARRAY_SUFFIXES)]:
+        raise UserError(not_read(unread[0]))
+    return masks
 
 
 def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
@@ -188,10 +213,9 @@ def _folder_cases(pairs: list[FolderPair]) -> tuple[list[LabelledCase], list[str
             own = [mask for mask, scan in others.items() if scan == scans[0]]
             label = unused.pop(own[0].name.casefold() if len(own) == 1 else name, None)
             if label is None:
-                advice = f"has no label. Add {pair.labels / scans[0].name}.nii.gz, or remove the scan."
                 # A label for one series in a folder says that the study's others are not meant.
                 is_meant = pair.all_labelled and scans[0].path not in referred
-                problems += [f"{scans[0].path} {advice}"] * is_meant
+                problems += [_no_label(scans[0], pair.labels)] * is_meant
             elif len(scans) > 1:
                 problems += name_clashes(scans) or [several_scans(pair.images / label.name, scans)]
             else:
@@ -228,7 +252,17 @@ def scans_beside(masks: Sequence[Source], root: Path) -> list[Source]:
     return [scan for scan in scans_under(root) if taken.isdisjoint(scan.files)]
 
 
+def _no_label(scan: Source, labels: Path) -> str:
+    folder = labels / scan.name
+    files = list_tree(folder, ())[0] if folder.is_dir() else []
+    if files and not any(has_suffix(file, LABEL_SUFFIXES) or may_be_dicom(file) for file in files):
+        return not_read(files[0])  # such as a picture of each slice
+    return f"{scan.path} has no label. Add {folder}.nii.gz, or remove the scan."
+
+
 def _no_scan(mask: Source, images: Path) -> str:
+    if mask.problem:
+        return mask.problem
     if mask.uids:
         return f"{mask.path} refers to no single series in {images} that lacks a label. Add it, or remove the label."
     return f"{mask.path} has no scan of that name in {images}. Add the scan, or rename or remove the label."

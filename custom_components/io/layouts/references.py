@@ -20,6 +20,9 @@ def scan_of(label: Source, scans: Sequence[Source]) -> Source | None:
         if case:
             found = [scan for scan in others if scan.name.casefold() == case.casefold()]
             found = found or [scan for scan in others if scan.name.rpartition("/")[0] == case]
+            folder, _, prefix = case.rpartition("/")
+            if not found and f"{folder.rpartition('/')[2]}_".startswith(f"{prefix}_"):  # as in p1/p1_lumen
+                found = [scan for scan in others if scan.name.rpartition("/")[0] == folder]
     return found[0] if len(found) == 1 else None
 
 
