@@ -18,7 +18,7 @@ FLOORS = [
     {"rules", "console", "versions"},
     {"io"},
     {"voxels"},
-    {"transforms"},
+    {"transforms", "anatomy"},
     {"networks", "losses", "morphometry"},
     {"matching"},
     {"reports", "inferers", "metrics", "simulation"},

@@ -38,7 +38,7 @@ class Inputs:
 
     Args:
         data: ``{"image": path, "label": path}`` items as MONAI Label gives, or cases, in place of a folder.
-        partial_labels: what a label with one value outlines, if it is not the lumen of an aorta without thrombus.
+        partial_labels: what a label with one value outlines. It is one of ``io.labels.partial.KINDS``.
     """
 
     def __init__(
@@ -96,15 +96,16 @@ class Inputs:
             raise UserError(f"{source.path} {problem}")
         if not self.task.is_long_vessel:
             return Label(mask.array, mask.affine)
-        return partly_known(mask, OUTER_WALL if mask.undivided else self.partial_labels)
+        is_outer_wall = mask.undivided or (not self.partial_labels and self.task.is_outer_wall(mask, like))
+        return partly_known(mask, OUTER_WALL if is_outer_wall else self.partial_labels)
 
     def offset_of(self, source: Source) -> float:
         """``hu_offset``, if this scan needs it."""
         return self.scan(source).hu_offset if self.hu_offset else 0
 
-    def digest(self, *sources: Source) -> str:
-        """Changes whenever reading these files would give something else."""
+    def digest(self, *sources: Source, ignoring: str | None = None) -> str:
+        """Changes whenever reading these files would give something else. ``ignoring`` is a kind of partial label."""
         names = [names for source in sources if (names := submitted_names(source.path))]
         label_map = self.label_map and {str(key): label for key, label in self.label_map.items()}
-        kind = [self.partial_labels] if self.partial_labels else []
+        kind = [self.partial_labels] if self.partial_labels not in (None, ignoring) else []
         return digest_of([file_digest(source) for source in sources], self.hu_offset, label_map, *names, *kind)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import Fault, UserError
 from ..io import LabelledCase, Volume, content_digest
-from ..io.labels.partial import as_drawn
+from ..io.labels.partial import ALONE, OUTER_WALL, as_drawn
 from ..io.layouts.patients import describe_patients
 from .dataset import Inputs
 from .ranks import shared_map
@@ -51,6 +51,19 @@ def inspect_all(
     if not cases and not found:
         found.append("There are no labelled scans, and training needs at least one.")
     return [result for result in results if not isinstance(result, str)], found
+
+
+def is_outer_wall(case: Facts) -> bool:
+    return ALONE[OUTER_WALL] in case["partial"]
+
+
+def undeclared_labels(inputs: Inputs, facts: Sequence[Facts]) -> list[str]:
+    """The problem, if any, of labels that may leave something out when no flag says so. It needs every case's facts."""
+    complete = [case["volumes_mm3"] for case in facts if not is_outer_wall(case)]
+    if inputs.partial_labels or not (problem := inputs.task.data_set_problem(complete)):
+        return []
+    walls = len(facts) - len(complete)
+    return [problem + f" Scans or names show that {walls} of {len(facts)} are of the outer wall." * bool(walls)]
 
 
 def refuse(problems: Sequence[str]) -> None:

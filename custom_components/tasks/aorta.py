@@ -1,13 +1,15 @@
 """Lumen and thrombus of the aorta, on CT of any contrast phase."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..anatomy.thrombus import holds_thrombus
 from ..errors import Notice
 from ..io import Volume
+from ..io.labels.partial import LUMEN_ONLY, OUTER_WALL, THROMBUS_FREE
 from ..io.points import Point
 from ..metrics.cases import measure_rows
 from ..morphometry import Morphometry, measure_aorta
@@ -29,17 +31,21 @@ from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_pa
 LUMEN, THROMBUS = 1, 2
 WHOLE = "aorta"
 CLOT_BELOW_HU, SWAPPED_BY_HU = 200, 40
+FAT_BELOW_HU = -30  # neither blood nor clot is this dark
 ARCH_BELOW_BRAIN_MM = 200  # from the middle of the brain
 NOT_AN_AORTA = "not_an_aorta"
 POINT_AT_IT = "Show it the aorta with --points, or keep the mask with --check_anatomy false."
 UNDIVIDED = "Without contrast, lumen and thrombus cannot be told apart."
 PLAIN_SCAN = Notice(NO_CONTRAST, f"The scan shows no arterial contrast. {UNDIVIDED} An empty mask rules nothing out.")
+WALL_ONLY = Notice(
+    "outer_wall_only", "The mask has one label, which takes in thrombus, so only the outer wall is measured."
+)
 # Plain scans are routine in surveillance, so the lack of contrast weighs little here.
 FAINT_WALL = Doubt(NO_CONTRAST, 0.15, "The scan shows no arterial contrast, so the wall is harder to place.")
 
 
-def _unmeasured(part: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    return part | dict.fromkeys(keys) | {"reasons": part["reasons"] | dict.fromkeys(keys, UNDIVIDED)}
+def _unmeasured(part: dict[str, Any], keys: Sequence[str], reason: str) -> dict[str, Any]:
+    return part | dict.fromkeys(keys) | {"reasons": part["reasons"] | dict.fromkeys(keys, reason)}
 
 
 class AortaTask(Task):
@@ -61,6 +67,7 @@ class AortaTask(Task):
     # Padded with air, a short scan's aorta would end in a way that a network has never seen, and be missed.
     repeats_end_slices = True
     is_long_vessel = True
+    largest_ml = 5000  # a ball over 20 cm wide
 
     def __init__(
         self, z_range_mm: Sequence[float] | None = None, check_anatomy: bool = True, flow_surface: bool = False
@@ -77,11 +84,15 @@ class AortaTask(Task):
     def scored(self) -> dict[str, tuple[int, ...]]:
         return super().scored | {WHOLE: (LUMEN, THROMBUS)}
 
-    def mask_problem(self, mask: Volume, scan: Volume) -> str | None:
+    def mask_problem(self, mask: Volume, scan: Volume | None) -> str | None:
+        if (problem := super().mask_problem(mask, scan)) or scan is None:
+            return problem
         lumen, thrombus = (scan.array[mask.array == value] for value in (LUMEN, THROMBUS))
         if not (lumen.size and thrombus.size):
             return None
         lumen_hu, thrombus_hu = np.median(lumen), np.median(thrombus)
+        if lumen_hu < FAT_BELOW_HU:  # an exchange would only make thrombus of it
+            return f"has a lumen of {lumen_hu:.0f} HU, which is fat or air. See in a viewer what each value marks."
         if lumen_hu < CLOT_BELOW_HU and thrombus_hu > lumen_hu + SWAPPED_BY_HU:
             return (
                 f"has lumen and thrombus swapped: its lumen is {lumen_hu:.0f} HU, and its thrombus {thrombus_hu:.0f}. "
@@ -93,6 +104,18 @@ class AortaTask(Task):
         if label.array.max() == THROMBUS and not (label.array == LUMEN).any():
             return "has thrombus (2) and no lumen (1), so its numbers must mean something else. Check them in a viewer."
         return self.mask_problem(label, scan)
+
+    def is_outer_wall(self, mask: Volume, scan: Volume) -> bool:
+        return mask.array.max() == LUMEN and holds_thrombus(mask, scan)
+
+    def data_set_problem(self, volumes_mm3: Sequence[Mapping[str, float]]) -> str | None:
+        if any(case["thrombus"] for case in volumes_mm3) or not any(case["lumen"] for case in volumes_mm3):
+            return None
+        return (
+            "No label has thrombus, so a model would learn that there is none. Say what was drawn with "
+            f"--partial_labels: {OUTER_WALL} if the labels take in any thrombus, {LUMEN_ONLY} if they leave it out, "
+            f"or {THROMBUS_FREE} if these aortas have none."
+        )
 
     def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         if self.check_anatomy:
@@ -106,7 +129,9 @@ class AortaTask(Task):
         return mask, []
 
     def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
-        return [] if (is_enhanced(mask, scan) if mask.array.any() else has_aortic_contrast(scan)) else [PLAIN_SCAN]
+        if not (is_enhanced(mask, scan) if mask.array.any() else has_aortic_contrast(scan)):
+            return [PLAIN_SCAN]
+        return [WALL_ONLY] if self.is_outer_wall(mask, scan) else []
 
     def measure(self, mask: Volume, scan: Volume | None = None, points: Sequence[Point] = ()) -> Morphometry:
         options: dict[str, Any] = {"z_range_mm": self.z_range_mm, "points": points, "flow_surface": self.flow_surface}
@@ -114,23 +139,23 @@ class AortaTask(Task):
 
     def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
         """Thrombus that a person drew on a plain scan, perhaps from another phase, is measured as it is."""
-        if NO_CONTRAST not in codes:
-            return morphometry
-        values, morphometry = morphometry.values, replace(morphometry, doubts=[*morphometry.doubts, FAINT_WALL])
-        if values["thrombus"]["volume_mm3"] != 0:
+        values, reason = morphometry.values, UNDIVIDED if NO_CONTRAST in codes else str(WALL_ONLY)
+        if NO_CONTRAST in codes:
+            morphometry = replace(morphometry, doubts=[*morphometry.doubts, FAINT_WALL])
+        if not codes & {NO_CONTRAST, WALL_ONLY.code} or values["thrombus"]["volume_mm3"] != 0:
             return morphometry
         hidden = {part: [key for key in values[part] if key != "reasons"] for part in ("lumen", "thrombus")}
         hidden["sac"] = ["thrombus_volume_mm3"]
-        values = values | {part: _unmeasured(values[part], keys) for part, keys in hidden.items()}
-        values["sacs"] = [_unmeasured(sac, hidden["sac"]) for sac in values["sacs"]]
+        values = values | {part: _unmeasured(values[part], keys, reason) for part, keys in hidden.items()}
+        values["sacs"] = [_unmeasured(sac, hidden["sac"], reason) for sac in values["sacs"]]
         segments = {name: part for name, part in values["segments"].items() if part and name != "reasons"}
         values["segments"] = values["segments"] | {
-            name: _unmeasured(part, ["min_lumen_mm"]) for name, part in segments.items()
+            name: _unmeasured(part, ["min_lumen_mm"], reason) for name, part in segments.items()
         }
         return replace(
             morphometry,
             values=values,
-            warnings=morphometry.warnings + [no_flow_surface("the lumen", UNDIVIDED)] * bool(morphometry.flow_surfaces),
+            warnings=morphometry.warnings + [no_flow_surface("the lumen", reason)] * bool(morphometry.flow_surfaces),
             surfaces={name: mesh for name, mesh in morphometry.surfaces.items() if name == "aneurysm"},
             centrelines={name: lines for name, lines in morphometry.centrelines.items() if name == "aneurysm"},
             flow_surfaces={},

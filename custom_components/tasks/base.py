@@ -1,12 +1,13 @@
 """What the rest of the package may ask of an anatomy, with the answers that suit any."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..anatomy.background import why_background, why_no_vessel
 from ..errors import Fault, Notice, UserError
 from ..io import Volume
 from ..io.points import Point
@@ -34,6 +35,7 @@ class Task(ABC):
     repeats_end_slices = False
     counts_lesions = False
     is_long_vessel = False  # so a label that stops short, or skips slices, is partial
+    largest_ml: float | None = None  # of a mask of vessels; other structures may have any size, and hold air
     check_anatomy = False
     flow_surface = False
 
@@ -67,13 +69,27 @@ class Task(ABC):
     def patch_centres(self, image: Volume, label: np.ndarray) -> np.ndarray:
         return patch_centres(label, [np.flatnonzero(bright_and_unlabelled(image, label))])
 
-    def mask_problem(self, mask: Volume, scan: Volume) -> str | None:
+    def mask_problem(self, mask: Volume, scan: Volume | None) -> str | None:
         """Why a mask cannot be what its numbers say, as the end of a sentence that starts with its file."""
-        return None
+        if not (sign := why_background(mask) or (self.largest_ml and why_no_vessel(mask, scan, self.largest_ml))):
+            return None
+        # No example: only the person who made it knows which value is which.
+        return (
+            f"cannot be a mask of {' and '.join(self.labels.values())}: {sign}. It may be inverted, counted from 1 "
+            "or another scan's. See in a viewer what each value marks, and save it with 0 for the background."
+        )
 
     def label_problem(self, label: Volume, scan: Volume) -> str | None:
         """The same, of a mask to learn from."""
         return self.mask_problem(label, scan)
+
+    def is_outer_wall(self, mask: Volume, scan: Volume) -> bool:
+        """Whether the scan shows that a mask's one value covers several labels."""
+        return False
+
+    def data_set_problem(self, volumes_mm3: Sequence[Mapping[str, float]]) -> str | None:
+        """What labels with these volumes would teach wrongly, if each is taken to be complete."""
+        return None
 
     def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         """A model's mask, less what cannot be true of this scan, and why."""

@@ -86,6 +86,7 @@ class HeadTask(Task):
     geometry_files = tuple(f"lesion_{'[0-9]' * digits}{end}.stl" for digits in range(1, 7) for end in ("", "_flow"))
     point_kinds = LESION_KINDS
     counts_lesions = True
+    largest_ml = 600  # a ball over 10 cm wide
 
     def __init__(self, check_anatomy: bool = True, flow_surface: bool = False) -> None:
         self.labels = {1: "aneurysm"}

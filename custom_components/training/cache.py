@@ -15,7 +15,7 @@ from ..tasks import Task
 from ..transforms.resample import Grid, resample_label
 from ..transforms.working_grid import to_working_grid
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ARRAYS = ("image", "label", "centres")
 
 

@@ -1,7 +1,7 @@
 """Checking a labelled data set."""
 
 from ..runtime.dataset import Inputs
-from ..runtime.inspection import inspect_all, read_case, refuse, summarise
+from ..runtime.inspection import inspect_all, read_case, refuse, summarise, undeclared_labels
 from ..runtime.split import split_cases
 
 
@@ -10,6 +10,6 @@ def check(inputs: Inputs) -> None:
     cases, problems = inputs.labelled()
     facts, problems = inspect_all(cases, problems, lambda case: read_case(inputs, case)[2])
     print(summarise(facts, cases))
-    refuse(problems)
+    refuse(problems or undeclared_labels(inputs, facts))
     split_cases(cases, [case["digest"] for case in facts], (1, 0, 0), seed=0)  # refuses a copied scan on two sides
     print("No problems found.")

@@ -11,12 +11,13 @@ from monai.bundle import ConfigParser
 
 from ..errors import Fault, UserError
 from ..io import LabelledCase, read_json, write_json
+from ..io.labels.partial import THROMBUS_FREE
 from ..model.stored import FOLDS_FILE, StoredModel
 from ..networks.catalogue import NETWORKS
 from ..rules import whole
 from ..runtime import Inputs
 from ..runtime.bundles import config_files, run_config
-from ..runtime.inspection import inspect_all, read_case, refuse
+from ..runtime.inspection import inspect_all, read_case, refuse, undeclared_labels
 from ..runtime.split import patient_groups
 from .evaluation import describe_model
 
@@ -54,6 +55,12 @@ def crossval(
     cases, problems = dataset.labelled()
     facts, problems = inspect_all(cases, problems, lambda case: read_case(dataset, case)[2])
     refuse(problems)
+    kind = dataset.partial_labels
+    if undeclared := undeclared_labels(dataset, facts):
+        if not (output_dir / FOLDS_FILE).is_file():
+            refuse(undeclared)
+        logger.warning("This run continues as it began. %s", *undeclared)
+        kind = THROMBUS_FREE
     assigned = assign_folds(cases, [case["digest"] for case in facts], folds, seed)
     plan = {
         "format_version": FORMAT_VERSION,
@@ -69,7 +76,7 @@ def crossval(
 
     shared: dict[str, Any] = {"hu_offset": dataset.hu_offset, "device": flags.get("device"), "seed": seed}
     labels: dict[str, Any] = {"label_map": dataset.label_map}
-    labels |= {"partial_labels": dataset.partial_labels} if dataset.partial_labels else {}
+    labels |= {"partial_labels": kind} if kind else {}
     predictions = output_dir / "predictions"
     for fold in range(folds):
         logger.info("Fold %d of %d", fold + 1, folds)

@@ -12,13 +12,14 @@ from ..errors import Fault, UserError
 from ..inferers.pointed import takes_points
 from ..io import LabelledCase
 from ..io.digests import digest_of
+from ..io.labels.partial import THROMBUS_FREE
 from ..io.points import ANEURYSM
 from ..model import Recipe
 from ..model.card import SPLITS, Card
 from ..model.recipe import ARCHITECTURE
 from ..model.store import inherit_data_licence, load_model, read_card
 from ..runtime import Inputs, ranks
-from ..runtime.inspection import Facts, inspect_all, read_case, refuse, summarise
+from ..runtime.inspection import Facts, inspect_all, is_outer_wall, read_case, refuse, summarise, undeclared_labels
 from ..runtime.lock import claim
 from ..runtime.parts import parts_digest
 from ..runtime.wiring import normalised
@@ -85,12 +86,15 @@ class Training:
                 logger.info("%d epochs are done already. To train on, give a larger --epochs.", progress.epoch)
                 self._finish(Keeper(self.folder, Recipe.from_json(progress.identity["recipe"]), progress, None))
                 return
-            cached = {case: CachedCase.locate(self.cache, inputs[case], self.recipe) for case in cases}
+            kind = self.dataset.partial_labels
+            cached = {case: CachedCase.locate(self.cache, digest_of(inputs[case], kind), self.recipe) for case in cases}
             facts, problems = inspect_all(cases, problems, lambda case: self._prepare(case, cached[case]))
-            refuse(problems)
+            refuse(problems or ([] if progress else undeclared_labels(self.dataset, facts)))
+            progress = progress or self._new_run(cases, facts, parent)
             if ranks.rank() == 0:
                 logger.info("%s", summarise(facts, cases))
-            progress = progress or self._new_run(cases, facts, parent)
+                training = set(progress.split["train"])
+                self._warn_of([one for case, one in zip(cases, facts, strict=True) if case.name in training])
             progress.identity = identity.as_json()
             self._finish(self._train(progress, cached))
 
@@ -113,7 +117,8 @@ class Training:
 
     def _input_digest(self, case: LabelledCase) -> str:
         try:
-            return self.dataset.digest(case.image, case.label)
+            # A run that began before this had to be declared is still the same run when it is.
+            return self.dataset.digest(case.image, case.label, ignoring=THROMBUS_FREE)
         except UserError:
             return "unreadable"  # the checks then say why
 
@@ -130,6 +135,16 @@ class Training:
             scan, label, facts = read_case(self.dataset, case)
             cached.store(scan, label, self.recipe, self.dataset.task, facts)
         return cached.facts()
+
+    def _warn_of(self, training: Sequence[Facts]) -> None:
+        """A stopped run continues as it began, and a split may leave every case of a label out of training."""
+        for problem in undeclared_labels(self.dataset, training):
+            logger.warning("In the training split: %s", problem)
+        if not self.pretrained and all(is_outer_wall(case) for case in training):
+            logger.warning(
+                "Every training label is of the outer wall alone, so this model cannot learn to divide what lies "
+                "within. Only its outer wall will mean anything, unless you start from a model with --pretrained."
+            )
 
     def _new_run(self, cases: Sequence[LabelledCase], facts: Sequence[Facts], parent: Card | None) -> Progress:
         ratios = (1, 0, 0) if self.validation else self.recipe.split_ratios

@@ -62,7 +62,7 @@ def test_training_fits_a_real_aorta(real_data, tmp_path):
     for part, name in (("imagesTr", "ct"), ("labelsTr", "aorta")):
         (tmp_path / part).mkdir()
         shutil.copy(real_data / "aorta_cta" / f"{name}.nii.gz", tmp_path / part / "real.nii.gz")
-    flags = {"dataset_dir": tmp_path, "ckpt_dir": tmp_path / "model"}
+    flags = {"dataset_dir": tmp_path, "ckpt_dir": tmp_path / "model", "partial_labels": "thrombus_free"}
     run(AORTA, "train", "small", epochs=6, patches_per_scan=50, decay_epochs=2, **flags)
     run(AORTA, "evaluate", split="train", measure=False, output_dir=tmp_path / "out", **flags)
     score = dice(voxels(tmp_path / "out/real/mask.nii.gz") == 1, voxels(tmp_path / "labelsTr/real.nii.gz") == 1)

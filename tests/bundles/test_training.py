@@ -214,7 +214,8 @@ def test_one_or_two_cases_train_even_with_a_class_absent_and_other_numbering(bun
         write_nifti(tmp_path / "labels" / f"{seed}.nii", (255 * (label == 1) * (seed == 0)).astype(np.uint8), affine)
     with pytest.raises(UserError, match="--label_map"):
         train(bundle, tmp_path, tmp_path / "model")
-    assert train(bundle, tmp_path, tmp_path / "model", label_map="255:1")["epochs_done"] == 2
+    declared = {} if bundle == HEAD else {"partial_labels": "thrombus_free"}
+    assert train(bundle, tmp_path, tmp_path / "model", label_map="255:1", **declared)["epochs_done"] == 2
     store.load_model(tmp_path / "model")
 
 

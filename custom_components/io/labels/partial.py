@@ -8,7 +8,9 @@ from ...errors import Fault, UserError
 from ..volume import Volume, slice_counts, upward_axis
 
 NOT_FIRST, ANY_LABEL, UNKNOWN = 253, 254, 255  # not label 1; some label, but which is open; nothing is known
-KINDS = OUTER_WALL, LUMEN_ONLY = "outer_wall", "lumen"
+# What a label with one value outlines. The last is no partial label: it says that the aorta has no thrombus.
+KINDS = OUTER_WALL, LUMEN_ONLY, THROMBUS_FREE = "outer_wall", "lumen", "thrombus_free"
+ALONE = {OUTER_WALL: "the outer wall alone", LUMEN_ONLY: "the lumen alone"}
 STRETCH, SOME_SLICES = "one stretch", "some slices"
 LEAST_GAPS, FEW_SLICES = 3, 3
 END_MM = 5  # a label that ends this near the scan's end reaches it
@@ -25,16 +27,16 @@ def checked_kind(kind: object, may_be_partial: bool) -> str | None:
     if kind and not may_be_partial:
         raise UserError("--partial_labels is for aortas.", Fault.SETTING)
     if kind and kind not in KINDS:
-        raise UserError(f"--partial_labels must be {' or '.join(KINDS)}, not {kind!r}.", Fault.SETTING)
+        raise UserError(f"--partial_labels must be one of {', '.join(KINDS)}, not {kind!r}.", Fault.SETTING)
     return str(kind) if kind else None
 
 
 def partly_known(mask: Volume, kind: str | None) -> Label:
     """A mask that does have a second value is of no ``kind``, so a data set may mix them."""
     array, drawn = mask.array, []
-    if kind and array.max() == 1:
+    if kind in ALONE and array.max() == 1:
         array = array * np.uint8(ANY_LABEL) if kind == OUTER_WALL else np.where(array, array, np.uint8(NOT_FIRST))
-        drawn.append(f"the {kind.replace('_', ' ')} alone")
+        drawn.append(ALONE[kind])
     if undrawn := _undrawn_slices(mask):
         array = array.copy(order="F")
         array[undrawn[1]] = UNKNOWN
