@@ -149,7 +149,7 @@ def inherit_data_licence(folder: Path, pretrained: Path) -> None:
 def keep_earlier_model(folder: Path) -> Path:
     """Copy the folder's model to the next free ``earlier/<number>``, and return that."""
     target = next(path for number in count(1) if not os.path.lexists(path := folder / "earlier" / str(number)))
-    for name in (RUN, CARD, WEIGHTS):
+    for name in (RUN, DATA_LICENCE, CARD, WEIGHTS):
         if (folder / name).is_file():
             write_bytes(target / name, (folder / name).read_bytes())
     return target
