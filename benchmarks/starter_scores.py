@@ -163,7 +163,7 @@ def partial_labels() -> None:
     for case in find_labelled(folder / "walls")[0]:
         label = read_mask(case.label, labels=TASKS[AORTA].labels)
         write_volume(case.label.path, Volume(np.minimum(label.array, 1), label.affine))
-    for name, kind in (("walls_declared", "outer_wall"), ("walls_as_lumen", None)):
+    for name, kind in (("walls_declared", "outer_wall"), ("walls_as_lumen", "thrombus_free")):
         flags = FINE_TUNING | {"pretrained": root / "starter", "patches_per_scan": 8, "partial_labels": kind}
         run_config(root, "train.json", dataset_dir=folder / "walls", ckpt_dir=folder / f"{name}_model", **flags)
         evaluate(AORTA, unseen_data(AORTA), name, folder / f"{name}_model")

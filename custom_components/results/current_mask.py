@@ -141,7 +141,7 @@ def current_mask(masks: Masks, review: Review, outlines: Outlines) -> CurrentMas
         if all(warning.code != WRONG_BODY_PART for warning in warnings):
             current = _with_lesion_points(_with_aorta_points(current, outlines), masks, outlines)
     else:
-        if problem := masks.scan and case.task.mask_problem(start.mask, masks.scan):
+        if problem := case.task.mask_problem(start.mask, masks.scan):
             raise UserError(f"{start.path} {problem}")
         source = CORRECTED if masks.correction and (masks.base or segmentation) else GIVEN
         of_scan = [warning for warning in warnings if warning.code == NO_CONTRAST and not masks.scan]

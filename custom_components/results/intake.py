@@ -88,7 +88,7 @@ def import_mask(
         read(None)  # a mask that can be read, but only on another grid, is another patient's
         _refuse(results, case, ANOTHER_INPUT)
         return import_mask(results, case.set_aside(), scan, source, read, digest)
-    if problem := case.task.mask_problem(mask, masks.scan) if masks.scan else None:
+    if problem := case.task.mask_problem(mask, masks.scan):
         raise UserError(f"{source.path} {problem}")
     converted = [file.name for file in source.files if file.parent == case.path]
     other = None if converted else masks.correction

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import Fault, UserError
 from ..io import LabelledCase, Volume, content_digest
-from ..io.labels.partial import as_drawn
+from ..io.labels.own_masks import is_models_own
+from ..io.labels.partial import ALONE, OUTER_WALL, as_drawn
 from ..io.layouts.patients import describe_patients
 from .dataset import Inputs
 from .ranks import shared_map
@@ -30,7 +31,8 @@ def read_case(inputs: Inputs, case: LabelledCase) -> tuple[Volume, Volume, Facts
     drawn = as_drawn(label.array)
     volumes = {name: np.count_nonzero(drawn == value) * label.voxel_mm3 for value, name in inputs.task.labels.items()}
     facts = {"digest": content_digest(scan), "shape": scan.array.shape, "spacing": scan.spacing.tolist()}
-    return scan, label, facts | {"volumes_mm3": volumes, "partial": label.drawn}
+    is_unreviewed = is_models_own(case.label) and not case.review
+    return scan, label, facts | {"volumes_mm3": volumes, "partial": label.drawn, "unreviewed": is_unreviewed}
 
 
 def inspect_all(
@@ -51,6 +53,19 @@ def inspect_all(
     if not cases and not found:
         found.append("There are no labelled scans, and training needs at least one.")
     return [result for result in results if not isinstance(result, str)], found
+
+
+def is_outer_wall(case: Facts) -> bool:
+    return ALONE[OUTER_WALL] in case["partial"]
+
+
+def undeclared_labels(inputs: Inputs, facts: Sequence[Facts]) -> list[str]:
+    """The problem, if any, of labels that may leave something out when no flag says so. It needs every case's facts."""
+    complete = [case["volumes_mm3"] for case in facts if not is_outer_wall(case)]
+    if inputs.partial_labels or not (problem := inputs.task.data_set_problem(complete)):
+        return []
+    walls = len(facts) - len(complete)
+    return [problem + f" Scans or names show that {walls} of {len(facts)} are of the outer wall." * bool(walls)]
 
 
 def refuse(problems: Sequence[str]) -> None:
@@ -76,5 +91,9 @@ def summarise(facts: Sequence[Facts], cases: Sequence[LabelledCase]) -> str:
             lines.append(f"  {name} volume, mm³: {volumes}in {len(present)} of {len(facts)} cases")
         for part, count in Counter(part for case in facts for part in case["partial"]).items():
             lines.append(f"  partial: {count} of {len(facts)} labels are of {part}, and the rest is ignored")
+        if count := sum(case["unreviewed"] for case in facts):
+            lines.append(
+                f"  not reviewed: {count} of {len(facts)} labels are a model's own masks, which nobody accepted"
+            )
         lines.append(f"  {describe_patients(cases)}")
     return "\n".join(lines)

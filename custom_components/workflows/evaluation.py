@@ -41,7 +41,9 @@ from ..transforms.evidence import Evidence
 from .inference import Inference
 
 EVALUATION = "evaluation"
-OWN_LABEL = "Some labels are exactly the model's own masks. Their perfect scores say nothing about its accuracy."
+OWN_LABEL = (
+    "Some labels are a model's own masks, unchanged. The scores of that model, or of one like it, are too high on them."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +98,8 @@ def evaluate(
 
 def _supplied(folder: Path, cases: list[LabelledCase], split: str | None, model: dict[str, Any] | None) -> Predictions:
     cases = stated_split(cases, split)
-    scans, found = [case.image for case in cases], find_masks(folder)
+    scans = [case.image for case in cases]
+    found = find_masks(folder, scans)
     masks = {scan.name: mask for mask, scan in scans_of(found, scans).items()}
     masks |= pair_by_name(scans, found, single=folder.is_file())
     failures = {case.name: f"{folder} has no mask named {case.name}." for case in cases if case.name not in masks}
@@ -187,6 +190,8 @@ def _score(
 ) -> dict[str, Any]:
     task, scan = inference.dataset.task, inference.dataset.scan(case.image)
     label, whole = inference.dataset.label(case.label, like=scan), reader.mask(mask, like=scan)
+    if not made and (problem := task.mask_problem(whole, None)):
+        raise UserError(f"{mask.path} {problem}")
     record: dict[str, Any] = {"labels": score_labels(task.scored, whole, label), "measures": [], "pictured": False}
     predicted = Volume(comparable(whole.array, label.array), scan.affine)
     true, measures = Volume(as_drawn(label.array), scan.affine), None
@@ -209,9 +214,7 @@ def _score(
                 if task.counts_lesions
                 else write_structure_errors(*sides, list(task.scored))
             )
-    is_own_label = (
-        made and true.array.any() and np.array_equal(true.array, predicted.array) and is_models_own(case.label, true)
-    )
+    is_own_label = made and true.array.any() and is_models_own(case.label)
     return record | {
         "model": made and made.model,
         "inference_seconds": made and made.inference_seconds,

@@ -41,8 +41,9 @@ def measure_cohort(
 ) -> None:
     folder = required_path(output_dir, "output_dir", "a folder for the results")
     results = Results(folder, dataset.task, overwrite=overwrite)
-    masks = _by_case(find_masks(dataset.root), results)
-    found = _scans(list(masks.values()), dataset.root, image_dir, folder)
+    offered = find_scans(Path(image_dir), exclude=[folder]) if image_dir else []
+    masks = _by_case(find_masks(dataset.root, offered), results)
+    found = _scans(list(masks.values()), dataset.root, image_dir, offered)
     scans = {name: ScanFile(source, dataset.hu_offset) for name, source in found.items() if name in masks}
     given = points_for(points, dataset.task.point_kinds, list(masks))
     run = _Run(
@@ -82,10 +83,9 @@ def _holder(mask: Source, results: Results) -> Case | None:
     return case_holding(mask.files[0], results.task) if mask.files else None
 
 
-def _scans(masks: list[Source], root: Path, image_dir: Path | str | None, results: Path) -> dict[str, Source]:
+def _scans(masks: list[Source], root: Path, image_dir: Path | str | None, found: list[Source]) -> dict[str, Source]:
     """By their masks' names. A DICOM label needs no ``image_dir`` if its series lies beside it."""
     if image_dir:
-        found = find_scans(Path(image_dir), exclude=[results])
         single = root.is_file() or masks[0].path == root or found[0].path == Path(image_dir)
         referred = {mask.name: scan for mask, scan in scans_of(masks, found).items()}
         return pair_by_name(masks, found, single=single) | referred

@@ -80,7 +80,7 @@ def simulate(
 
 
 def _masks_of(sources: list[Source], folder: Path) -> dict[str, Source]:
-    masks = pair_by_name(sources, find_masks(folder), single=folder.is_file())
+    masks = pair_by_name(sources, find_masks(folder, sources), single=folder.is_file())
     if missing := [source.name for source in sources if source.name not in masks]:
         raise UserError(f"{folder} has no mask named {missing[0]}. Give each background's mask its scan's name.")
     return masks
