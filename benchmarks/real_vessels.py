@@ -21,7 +21,8 @@ from custom_components.io.labels.vessel_maps import NAMES
 from custom_components.io.points import ANEURYSM, Point
 from custom_components.model import StoredModel
 from custom_components.runtime.bundles import BUNDLES
-from custom_components.runtime.pipeline import automatic_steps, final_steps
+from custom_components.runtime.pipeline import Pipeline
+from custom_components.runtime.pointing import follow_points
 from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from custom_components.transforms.evidence import lesions_in
 from custom_components.transforms.pieces import overlaps, pieces_of, places
@@ -58,7 +59,8 @@ def records(data: Path, model: StoredModel) -> Iterator[dict[str, Any]]:
         path = data.with_name(data.name.replace("data", model.card.weights_sha256[:8])) / f"{case.name}.json"
         if not path.exists():
             after = [RestoreMaskd(1, recipe.cleanup), ReviewMaskd(TASK.review)]
-            found = automatic_steps({"image": case.image.path}, before, inferer, networks, after, lambda: None)
+            pipeline = Pipeline(before, inferer, networks, after)
+            found = pipeline.segment(pipeline.prepare({"image": case.image.path}))
             marks, evidence = pieces_of(mask_of(found)), lesions_in(mask_of(found), found["probability"], ())
             confidences = [lesion.confidence for lesion in evidence]
             sacs = pieces_of(read_mask(case.label, labels=TASK.labels, like=found["scan"]))
@@ -99,7 +101,7 @@ def _counts(mark: Volume, sac: Volume) -> tuple[int, int]:
 
 
 def _pointed_dice(found: dict, networks: list, patch_size: tuple[int, ...], sac: Volume, at: np.ndarray) -> float:
-    result = final_steps(found | {"points": [Point(ANEURYSM, tuple(at))]}, networks, [], patch_size)
+    result = follow_points(found | {"points": [Point(ANEURYSM, tuple(at))]}, networks, patch_size)
     counts = [_counts(piece, sac) for piece in result["pointed"]]
     return float(2 * sum(shared for shared, _ in counts) / (sum(own for _, own in counts) + sac.array.sum()))
 

@@ -13,7 +13,7 @@ from custom_components.networks import Mamba
 from custom_components.networks.blocks import ConvBlock
 from custom_components.reports import write_case
 from custom_components.runtime.bundles import BUNDLES, load_config, run_config
-from custom_components.runtime.pipeline import automatic_steps, run_steps
+from custom_components.runtime.pipeline import Pipeline
 from custom_components.training.objective import Objective
 from custom_components.training.precision import half_type
 from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
@@ -55,7 +55,7 @@ def file_to_mask(bundle: str, name: str, report: str = "") -> Work:
 
     def work() -> None:
         data = {"image": FOLDER / f"{name}.nii.gz"}
-        data = run_steps(data, before, part("validate#inferer"), [network], after, lambda: None)
+        data = Pipeline(before, part("validate#inferer"), [network], after).run(data)
         write_volume(FOLDER / name / "mask.nii.gz", mask := mask_of(data))
         assert mask.array.any()
         if report:
@@ -70,10 +70,10 @@ def starter_to_mask(bundle: str, name: str) -> Work:
     part = load_config(
         BUNDLES / bundle, "inference.json", ckpt_dir=BUNDLES / bundle / "starter"
     ).parser.get_parsed_content
-    steps = part("preprocessing"), part("inferer"), [part("network_def").eval()], part("postprocessing")
+    pipeline = Pipeline(part("preprocessing"), part("inferer"), [part("network_def").eval()], part("postprocessing"))
 
     def work() -> None:
-        data = automatic_steps({"image": FOLDER / f"{name}.nii.gz"}, *steps, lambda: None)
+        data = pipeline.segment(pipeline.prepare({"image": FOLDER / f"{name}.nii.gz"}))
         write_volume(FOLDER / name / "mask.nii.gz", mask_of(data))
 
     return work

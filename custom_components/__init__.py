@@ -1,6 +1,6 @@
 """Segment and measure aneurysms on CT angiography. Research software, not a medical device."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:

@@ -10,6 +10,7 @@ from ..errors import Fault, UserError
 from ..io import write_volume
 from ..reports.tables import write_csv
 from ..simulation.follow_up import simulate_visits
+from ..simulation.manifest import write_manifest
 
 SCANS, LABELS, VISITS, TRUTH = "scans", "labels", "visits.csv", "truth.csv"
 GROWTH_MM, INTERVAL_DAYS = (0, 8), (300, 800)
@@ -31,5 +32,6 @@ def simulate_study(folder: Path, *, patients: int, seed: int) -> None:
             write_volume(folder / LABELS / f"{case}.nii.gz", label)
             visits.append({"case": case, "patient": patient, "date": FIRST_VISIT + timedelta(number * days)})
         truth.append({"patient": patient, "change_mm": growth_mm})
+    write_manifest(folder, {visit["case"]: f"visit, seed {seed}" for visit in visits})
     write_csv(folder / VISITS, visits, ["case", "patient", "date"])
     write_csv(folder / TRUTH, truth, ["patient", "change_mm"])
