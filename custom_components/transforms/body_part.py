@@ -18,12 +18,17 @@ RAY_MM = 150
 SKULL_SHARE = 0.72  # of the rays from a point in the brain; a large craniectomy still leaves this many
 BRAIN_CORE_ML = 5
 HEAD_ABOVE_BRAIN_MM = 150  # a bladder lies in a ring of bone too, but with a body above it
+HEAD_SECTION_MM2 = 40_000  # a head's is under 30,000, and most adults' trunks are over 50,000
+BRAIN_RADIUS_MM, BRAIN_SECTIONS = 35, 4  # a neck's muscles hold no such disc without fat
+SPECK_MM2 = 300  # such as the hole that a calcified pineal gland leaves when it is removed with the bone
+BONELESS_SHARE = 0.015  # of a section: the brain's vessels fill less, and a spine fills more
 
 
 @dataclass(frozen=True)
 class BodyPart:
     has_brain: bool
     has_fat_or_lung: bool
+    """As a trunk has them. The face and scalp of a head whose bone was removed do not count."""
     below_brain_mm: float = 0
 
 
@@ -34,7 +39,26 @@ def body_part(scan: Volume) -> BodyPart:
     count = np.count_nonzero(fat | lung)
     has_fat_or_lung = count > max(TRUNK_SHARE * np.count_nonzero(hu > TISSUE_HU), 1000 * TRUNK_ML / STEP_MM**3)
     brain = _brain_points(hu)
-    return BodyPart(bool(len(brain)), bool(has_fat_or_lung), STEP_MM * np.median(brain[:, 2]) if len(brain) else 0)
+    if len(brain):
+        return BodyPart(True, bool(has_fat_or_lung), STEP_MM * np.median(brain[:, 2]))
+    return BodyPart(False, bool(has_fat_or_lung) and not _is_boneless_head(hu))
+
+
+def _is_boneless_head(hu: np.ndarray) -> bool:
+    """Whether sections of a head's size hold a wide disc of soft tissue and no bone, whatever value replaced it."""
+    bright_shares = []
+    for section in np.moveaxis(hu, 2, 0):
+        area = np.count_nonzero(ndimage.binary_fill_holes(section > TISSUE_HU))
+        if 0 < area * STEP_MM**2 < HEAD_SECTION_MM2 and _widest_disc_mm(section > FAT_HU[1]) > BRAIN_RADIUS_MM:
+            bright_shares.append(np.count_nonzero(section > BONE_HU) / area)
+    return len(bright_shares) >= BRAIN_SECTIONS and bool(np.median(bright_shares) < BONELESS_SHARE)
+
+
+def _widest_disc_mm(region: np.ndarray) -> float:
+    """The radius of the largest disc that fits into the region, once its small holes are filled."""
+    holes, _ = ndimage.label(~np.pad(region, 1), np.ones((3, 3)))
+    filled = (holes == 0) | (np.bincount(holes.ravel())[holes] * STEP_MM**2 < SPECK_MM2)
+    return float(ndimage.distance_transform_edt(filled, STEP_MM).max())
 
 
 def _brain_points(hu: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from custom_components.io import Volume, read_scan, source_of
 from custom_components.transforms.body_part import body_part
@@ -48,3 +49,24 @@ def test_no_real_trunk_or_slab_of_one_shows_a_brain(real_data):
 @pytest.mark.parametrize("name", ["head_ct.nii.gz", "head_ct_2.nii.gz"])
 def test_real_head_shows_a_brain(real_data, name):
     assert body_part(read_scan(source_of(real_data / name))).has_brain
+
+
+@pytest.mark.parametrize("replaced_by", [-1024, -100, 0, 40])
+def test_head_with_its_bone_removed_is_no_trunk(replaced_by):
+    head = np.where(shell() > 200, replaced_by, shell())
+    assert not part_of(head).has_fat_or_lung
+    spine = np.hypot(X, Y - 60) < 18
+    assert part_of(np.where(spine, 400, head)).has_fat_or_lung
+
+
+def test_trunk_with_its_bone_removed_is_still_a_trunk():
+    liver, body = np.hypot(X - 30, Y) < 70, np.maximum(abs(X), abs(Y)) < 112
+    assert part_of(np.select([liver, body], [60, -100], -1000)).has_fat_or_lung
+
+
+@pytest.mark.parametrize("name", ["head_ct.nii.gz", "head_ct_2.nii.gz"])
+def test_real_head_with_its_bone_removed_is_no_trunk(real_data, name):
+    scan = read_scan(source_of(real_data / name))
+    bone = ndimage.binary_dilation(scan.array > 200)
+    for replaced_by in (-1024, 0):
+        assert not body_part(Volume(np.where(bone, replaced_by, scan.array), scan.affine)).has_fat_or_lung
