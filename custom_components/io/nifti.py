@@ -13,12 +13,13 @@ from nibabel.spatialimages import HeaderDataError
 
 from ..errors import UserError
 from .atomic import atomic_path
-from .grids import SCANNER, Forms, SliceStream, checked_affine, checked_shape, no_orientation, not_greyscale
+from .grids import SCANNER, Forms, SliceStream, by, checked_affine, checked_shape, no_orientation, not_greyscale
 from .source import damaged, has_suffix
 from .volume import Volume
 
 MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; an unset unit means millimetres
 LAST_FORM_CODE = 5
+VOXEL_SIZE_TOLERANCE = 0.01  # relative: some tools round pixdim to two decimals, as 0.625 to 0.63
 
 
 def open_nifti(path: Path, *, least: int = 2) -> SliceStream:
@@ -29,6 +30,7 @@ def open_nifti(path: Path, *, least: int = 2) -> SliceStream:
         shape = checked_shape(path, header.get_data_shape(), least=least)
         forms = _forms(header)
         affine = checked_affine(path, _affine(path, forms), shape)
+        _require_one_voxel_size(path, header, affine)
     return SliceStream(shape, affine, _slices(path, header, shape), forms)
 
 
@@ -49,8 +51,12 @@ def _parse_header(block: bytes) -> nib.Nifti1Header:
     raise HeaderDataError("no NIfTI header")
 
 
+def _mm_per_unit(header: nib.Nifti1Header) -> float:
+    return MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+
+
 def _forms(header: nib.Nifti1Header) -> Forms:
-    to_mm = np.diag([MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)] * 3 + [1])
+    to_mm = np.diag([_mm_per_unit(header)] * 3 + [1])
 
     def form(affine: np.ndarray | None, code: int) -> tuple[np.ndarray | None, int]:
         if code <= 0 or affine is None:
@@ -74,6 +80,21 @@ def _affine(path: Path, forms: Forms) -> np.ndarray:
     if affine is None:
         raise no_orientation(path, "neither qform nor sform is set")
     return affine
+
+
+def _require_one_voxel_size(path: Path, header: nib.Nifti1Header, affine: np.ndarray) -> None:
+    """The qform takes its voxel size from pixdim, and so does ITK, even where no qform is set."""
+    stated = np.abs(header["pixdim"][1:4]) * _mm_per_unit(header)
+    steps = np.linalg.norm(affine[:3, :3], axis=0)
+    # For a tilted stack, converters state either the table's step or the distance between the slices' planes.
+    distances = 1 / np.linalg.norm(np.linalg.inv(affine[:3, :3]), axis=1)
+    agrees = np.isclose(stated, [steps, distances], rtol=VOXEL_SIZE_TOLERANCE, atol=0).any(axis=0)
+    is_unset = ~(stated > 0) & (header["qform_code"] <= 0)
+    if not (agrees | is_unset).all():
+        raise UserError(
+            f"{path} gives two voxel sizes: {by(steps)} mm in its sform, and {by(stated)} mm in its qform or pixdim. "
+            "Every length and volume depends on which is right. Export it again from DICOM, or correct the wrong one."
+        )
 
 
 def _qform(header: nib.Nifti1Header) -> np.ndarray | None:
