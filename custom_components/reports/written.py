@@ -12,6 +12,7 @@ from ..io import read_json, write_bytes, write_json, write_text
 from ..io.digests import bytes_digest
 from ..io.tables import read_table, table_with
 from .additions import rows_of, same_cells, with_additions
+from .resaved import with_names_restored
 from .tables import BYTE_ORDER_MARK, csv_text
 
 RECORD = ".written.json"
@@ -48,7 +49,9 @@ class Written:
                 self._keep_copy(path)
             else:
                 last = table_with(self.files.get(name, "").removeprefix(BYTE_ORDER_MARK), keys)
-                if not same_cells(earlier, rows_of(last, columns)[0] if last else rows, columns, keys):
+                written = rows_of(last, columns)[0] if last else rows
+                earlier = with_names_restored(earlier, written, columns, keys)
+                if not same_cells(earlier, written, columns, keys):
                     self._keep_copy(path)
                 rows = with_additions(rows, earlier, list(added), keys)
         write_text(path, text := csv_text(rows, [*columns, *added], [*titles, *added.values()]))
