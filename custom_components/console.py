@@ -4,6 +4,7 @@ import sys
 from types import TracebackType
 
 from .errors import UserError
+from .memory import is_out_of_memory, out_of_memory
 
 TRUE_WORDS, FALSE_WORDS = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
@@ -22,10 +23,10 @@ def report_mistakes_briefly() -> None:
 
 def print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     cause: BaseException | None = error
-    while cause and not isinstance(cause, UserError):
+    while cause and not (isinstance(cause, UserError) or is_out_of_memory(cause)):
         cause = cause.__cause__
     if cause:
-        print(f"\nError: {cause}", file=sys.stderr)
+        print(f"\nError: {cause if isinstance(cause, UserError) else out_of_memory('go on')}", file=sys.stderr)
     elif isinstance(error, KeyboardInterrupt):
         print("\nStopped. Run the same command again to continue.", file=sys.stderr)
     else:

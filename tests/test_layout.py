@@ -15,7 +15,7 @@ from tests.toys import BOTH, REPOSITORY
 PACKAGE = REPOSITORY / "custom_components"
 FLOORS = [
     {"errors"},
-    {"rules", "console", "versions"},
+    {"rules", "console", "memory", "versions"},
     {"io"},
     {"voxels"},
     {"transforms"},

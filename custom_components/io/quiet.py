@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ..memory import is_out_of_memory
+
 STDERR = 2
 _silencing, _using_highdicom = threading.Lock(), threading.RLock()
 
@@ -37,7 +39,10 @@ def quiet_highdicom() -> Iterator[None]:
 
 @contextmanager
 def quiet_itk() -> Iterator[None]:
-    """ITK's codecs print straight to the descriptor, even for sound files such as 12-bit JPEG."""
+    """ITK's codecs print straight to the descriptor, even for sound files such as 12-bit JPEG.
+
+    A failed allocation leaves as ``MemoryError``, so that no reader takes it for a damaged file.
+    """
     with ExitStack() as undo:
         # A second thread would save the silenced descriptor, and restore that one for good.
         if _silencing.acquire(blocking=False):
@@ -46,4 +51,9 @@ def quiet_itk() -> Iterator[None]:
             undo.callback(os.close, saved)
             undo.callback(os.dup2, saved, STDERR)
             os.dup2(undo.enter_context(Path(os.devnull).open("wb")).fileno(), STDERR)
-        yield
+        try:
+            yield
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise MemoryError from error
+            raise

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from ..io.volume import Volume
+from ..memory import is_out_of_memory
 from ..morphometry.grid import box_around, every, resample, sample, world_bounds
 from ..voxels import crop
 
@@ -88,8 +89,10 @@ def refined(fixed: Volume, moving: Volume, region: np.ndarray, starts: Sequence[
         method.SetInitialTransform(transform, inPlace=True)
         try:
             method.Execute(*images)
-        except RuntimeError:  # the images slid apart, which the caller's score will show
-            return start
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            return start  # the images slid apart, which the caller's score will show
         turn = np.reshape(transform.GetMatrix(), (3, 3))
         return from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)
 

@@ -26,6 +26,7 @@ from .objective import Objective
 from .patches import Patches
 from .precision import half_type
 from .progress import Progress
+from .shared_memory import reporting_exhaustion, workers_that_fit
 
 NORM_MEMORY_STEPS = 60
 MAX_GRADIENT_NORM = 12.0  # a guard against single wild steps; ordinary gradients stay well below it
@@ -98,13 +99,17 @@ class Trainer(engines.Trainer):
         self.data_loader = DataLoader(
             patches,
             batch_sampler=patches.batches(range(progress.epoch + 1, progress.epochs + 1)),
-            num_workers=self.workers,
+            num_workers=workers_that_fit(self.workers, patches.recipe),
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or starting a loader would draw from the state that a resume restored
         )
         self.state.rank, self.state.max_epochs, self.state.epoch = rank(), progress.epochs, progress.epoch
         self.state.epoch_length = patches.steps_per_epoch
         self.state.iteration = progress.epoch * patches.steps_per_epoch
+
+    def run(self) -> None:  # type: ignore[override]
+        with reporting_exhaustion():
+            super().run()
 
     def restore(self, saved: dict[str, Any]) -> None:
         """The rates are not restored but scheduled again from the start, as the run may have been made longer."""
