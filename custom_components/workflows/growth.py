@@ -1,6 +1,7 @@
 """Growth from each of a patient's visits to the next."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -17,6 +18,7 @@ from ..io.layouts.references import scans_of
 from ..io.layouts.tree import existing
 from ..io.visits import Listed, read_visits
 from ..matching import Comparison, Mismatch, Visit
+from ..memory import is_out_of_memory, out_of_memory
 from ..reports.growth import FAILED, INDEX, ONE_VISIT, GrowthFolder, Pair
 from ..reports.written import Written
 from ..rules import suggestion
@@ -88,8 +90,9 @@ class _Study:
         """A patient's pairs of successive visits, and the pictures of each."""
         if len(listed) == 1:
             return [Pair(listed[0].case, status=ONE_VISIT)], [None]
+        typed = {visit.case for visit in listed if visit.day}
         try:
-            timeline = self._timeline(listed)
+            timeline = self._timeline(listed, typed)
         except UserError as error:
             return [_failed(Pair(), error)], [None]
         read, previous = lru_cache(2)(self._read), None
@@ -97,6 +100,10 @@ class _Study:
         pictures: list[dict[str, Any] | None] = []
         for (first_day, first), (last_day, last) in pairwise(timeline):
             years = (last_day - first_day).days / DAYS_A_YEAR
+            if doubt := self._doubt_about_dates(first, last, typed):
+                pairs.append(_failed(Pair(first, last), doubt))
+                pictures.append(None)
+                continue
             try:
                 comparison: Comparison = self.follow_up.compare(read(first), read(last), previous)
                 pair, drawn, previous = Pair.of(comparison, years), self.follow_up.pictures(comparison), comparison
@@ -106,10 +113,12 @@ class _Study:
             pictures.append(drawn)
         return pairs, pictures
 
-    def _timeline(self, listed: list[Listed]) -> list[tuple[date, str]]:
+    def _timeline(self, listed: list[Listed], typed: set[str]) -> list[tuple[date, str]]:
         """The messages name no date, as they go into the results."""
         timeline = sorted((self._day(visit), visit.case) for visit in listed)
         for (first_day, first), (last_day, last) in pairwise(timeline):
+            if (first in typed) != (last in typed):
+                continue  # that pair is refused for its true cause
             if first_day == last_day:
                 advice = "List one scan for each visit, such as the arterial phase, or correct the dates."
                 raise Mismatch("same_date", f"{first} and {last} have the same date. {advice}")
@@ -118,6 +127,28 @@ class _Study:
                     "far_apart", f"{first} and {last} are over {LONGEST_YEARS} years apart. Check their dates."
                 )
         return timeline
+
+    def _doubt_about_dates(self, first: str, last: str, typed: set[str]) -> Mismatch | None:
+        """Anonymisers shift the headers' dates. That keeps their order, but no interval to a typed date."""
+        if (first in typed) != (last in typed):
+            return Mismatch(
+                "mixed_dates",
+                f"Of {first} and {last}, one has a typed date and one a date from its DICOM header, which an "
+                "anonymiser may have shifted. Type both dates, or neither.",
+            )
+        earlier, later = self._header_day(first), self._header_day(last)
+        if earlier and later and earlier > later:
+            return Mismatch(
+                "dates_disagree",
+                f"The typed dates put {first} before {last}, but their DICOM headers give the other order. Correct "
+                "the typed dates. If the headers are wrong, give these scans as NIfTI.",
+            )
+        return None
+
+    def _header_day(self, case: str) -> date | None:
+        with suppress(UserError):  # a scan that cannot be read is refused when its pair reads it
+            return study_date(scan) if (scan := self._scan(case)) else None
+        return None
 
     def _day(self, visit: Listed) -> date:
         if visit.day:
@@ -144,6 +175,8 @@ class _Study:
 
 
 def _failed(pair: Pair, error: Exception) -> Pair:
+    if is_out_of_memory(error):
+        error = out_of_memory(f"compare {pair.from_case} with {pair.to_case}")
     if not isinstance(error, UserError):
         logger.exception("Unexpected error between %s and %s", pair.from_case, pair.to_case)
         error = UserError(f"{type(error).__name__}: {error}", Fault.UNEXPECTED)

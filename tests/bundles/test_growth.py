@@ -104,6 +104,24 @@ def test_dates_come_from_dicom_and_stay_out_of_the_results(study, tmp_path):
     assert not any(re.search("20170309|SECRET", path.read_text()) for path in (tmp_path / "d").rglob("*.*"))
 
 
+@pytest.mark.parametrize(
+    ("rows", "codes"),
+    [
+        ("first,p,2019-03-09\nsecond,p,2017-03-09", ["dates_disagree"]),
+        ("first,p,2017-03-09\nsecond,p,", ["mixed_dates"]),
+        ("first,p,2017-03-09\nsecond,p,2019-03-09\nthird,p,", [None, "mixed_dates"]),
+    ],
+)
+def test_typed_dates_must_fit_the_headers(study, tmp_path, rows, codes):
+    for case, day in (("first", "21170309"), ("second", "21190309"), ("third", "21200309")):  # an anonymiser's
+        scan = abdomen(*VISITS[case])[0]
+        write_dicom_series(tmp_path / "dicom" / case, scan.array, scan.affine, StudyDate=day)
+    with pytest.raises(UserError, match="typed date"):
+        growth(study / "out", visits(tmp_path, rows), tmp_path / "d", image_dir=tmp_path / "dicom")
+    pairs = read(tmp_path / "d/growth.json")["pairs"]
+    assert [pair["error_code"] for pair in pairs] == codes and pairs[-1]["years"] is None
+
+
 def test_a_rerun_keeps_a_persons_work_and_drops_old_pages(study, tmp_path):
     out = tmp_path / "d"
     growth(study / "out", visits(tmp_path, f"{PAIR}\nthird,gone,\nstranger,noted,"), out)
