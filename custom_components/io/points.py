@@ -50,7 +50,7 @@ def read_points(path: Path | str, kinds: Collection[str]) -> dict[str, list[Poin
         points = {case_name(Path(str(file)[: -len(MARKUPS)]), root): _markups(file, kinds) for file in files}
     else:
         points, table = {}, read_table(path, COLUMNS)
-        for number, row in table.numbered_rows():
+        for number, row in table.checked_rows(path):
             case, kind, *coordinates = (row[table.column(name)].strip() for name in COLUMNS)
             points.setdefault(case, []).append(point(_kind(kind, kinds), coordinates, kinds, f"{path}, row {number}"))
     if not any(points.values()):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..errors import UserError
 
 HEADER_WITHIN_ROWS = 20
+WHOLE_NUMBER = re.compile(r"[-−+]?\d+")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Table:
     titles: list[str]
     rows: list[list[str]]
     first_row: int
+    header_cells: int
+    """How many of ``titles`` the header's own line has. The rest are padding."""
 
     def column(self, title: str) -> int:
         return [plain_title(own) for own in self.titles].index(title)
@@ -27,6 +31,19 @@ class Table:
         for number, row in enumerate(self.rows, self.first_row):
             if any(cell.strip() for cell in row) and row != self.titles:
                 yield number, row
+
+    def checked_rows(self, path: Path) -> Iterator[tuple[int, list[str]]]:
+        """The numbered rows of a table that is an input, where a cell too many may have shifted the others."""
+        titled = max(index for index, title in enumerate(self.titles, 1) if title.strip())
+        for number, row in self.numbered_rows():
+            # A spreadsheet that saves such a file pads its header. A note in an untitled column is harmless.
+            has_stray_number = any(WHOLE_NUMBER.fullmatch(cell.strip()) for cell in row[titled:])
+            if has_stray_number or any(cell.strip() for cell in row[self.header_cells :]):
+                raise UserError(
+                    f"{path}, row {number} has more cells on its line than the header has titles ({titled}). "
+                    "Write decimals with a point, put text with a comma in quotes, or give each column a title."
+                )
+            yield number, row
 
 
 def plain_title(title: str) -> str:
@@ -41,9 +58,9 @@ def possible_tables(text: str) -> Iterator[Table]:
         except csv.Error:
             continue
         width = max(map(len, rows), default=0)
-        rows = [row + [""] * (width - len(row)) for row in rows]
-        for start, titles in enumerate(rows[:HEADER_WITHIN_ROWS]):
-            yield Table(titles, rows[start + 1 :], start + 2)
+        padded = [row + [""] * (width - len(row)) for row in rows]
+        for start, titles in enumerate(padded[:HEADER_WITHIN_ROWS]):
+            yield Table(titles, padded[start + 1 :], start + 2, len(rows[start]))
 
 
 def table_with(text: str, titles: Sequence[str]) -> Table | None:

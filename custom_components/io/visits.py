@@ -36,7 +36,7 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
         raise UserError(f"{path} has no column named date. If {likely[0]!r} holds the scans' dates, name it so.")
     rows = {
         f"{path}, row {number}": dict(zip(titles, map(_text, cells), strict=True))
-        for number, cells in table.numbered_rows()
+        for number, cells in table.checked_rows(path)
     }
     dated = {place: row["date"] for place, row in rows.items() if row.get("date", "").casefold() not in NO_VALUE}
     days = read_dates(dated, date_order)

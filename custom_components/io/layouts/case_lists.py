@@ -15,6 +15,7 @@ from ..tables import possible_tables
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
 from .label_files import label_of
+from .tree import indexed_folder
 
 LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24
@@ -78,7 +79,7 @@ def _csv_rows(file: Path, text: str) -> list[Row] | None:
     )
     if table is None:
         return None
-    rows = [_row(f"{file}, row {number}", table.titles, cells) for number, cells in table.numbered_rows()]
+    rows = [_row(f"{file}, row {number}", table.titles, cells) for number, cells in table.checked_rows(file)]
     return [row for row in rows if row.image or row.label or row.split]
 
 
@@ -162,7 +163,7 @@ def _located(file: Path, cell: str) -> Path:
     stem, suffix = split_suffix(path.name)
     # nnU-Net's first version lists its images without their _0000, and macOS stores accents decomposed.
     spellings = (path, path.parent / f"{stem}_0000{suffix}", Path(unicodedata.normalize("NFD", str(path))))
-    return next(filter(os.path.lexists, spellings), path)
+    return indexed_folder(next(filter(os.path.lexists, spellings), path))
 
 
 def _source(row: Row, role: str, path: Path, name: str) -> Source:

@@ -1,5 +1,6 @@
 """The files under a root."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from ..itk_files import data_files
 from ..source import METAIMAGE_SUFFIXES, NRRD_SUFFIXES, Source, absolute, case_name, has_suffix
 
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
+DICOM_INDEX = re.compile(r"dicomdir\.?(;1)?", re.IGNORECASE)  # a disc may add a dot and a version to its name
 
 
 def existing(path: Path | str) -> Path:
+    """What the user means by this path. It is refused if it is not there."""
     path = Path(path).expanduser()
     try:
         path.stat()
@@ -18,7 +21,12 @@ def existing(path: Path | str) -> Path:
         raise UserError(f"{path} does not exist. Check the path.") from error
     except OSError as error:
         raise UserError(f"Could not read {path}: {error.strerror}. Check the path and its permissions.") from error
-    return path
+    return indexed_folder(path)
+
+
+def indexed_folder(path: Path) -> Path:
+    """A DICOMDIR file stands for its folder, and any other path for itself."""
+    return path.parent if DICOM_INDEX.fullmatch(path.name) and path.is_file() else path
 
 
 def file_source(file: Path, name: str) -> Source:
