@@ -23,7 +23,8 @@ def file_digest(source: Source) -> str:
         digests = [bytes_digest(file) for file in source.files]
         # What a structure is lies in its name, and which series of an archive in the names of its members.
         named = [name.encode() + digest for name, digest in zip(source.structures, digests, strict=False)]
-        return joint_digest([*digests, *named, *(member.encode() for member in source.members)])
+        chosen = [str(indices).encode() for indices in source.frame_indices]
+        return joint_digest([*digests, *named, *chosen, *(member.encode() for member in source.members)])
 
 
 def joint_digest(digests: Iterable[bytes]) -> str:

@@ -50,7 +50,7 @@ def read_scan(source: Source, *, hu_offset: float = 0) -> Scan:
         else:
             stack = read_stack(unpacked)
             if (array := _hounsfield(source, stack.stored_shape, read_slices(source, stack), hu_offset)) is not None:
-                return Scan(stack.to_grid(array), stack.affine, hu_offset, stack=stack)
+                return Scan(stack.to_grid(array), stack.affine, hu_offset, stack=stack, warnings=source.warnings)
     return read_scan(source)
 
 

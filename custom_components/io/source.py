@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
+from ..errors import Notice, UserError
+from ..memory import out_of_memory
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 NRRD_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr")
@@ -41,6 +42,12 @@ class Source:
     """For a label whose files are named for their structures, those names."""
     case: str = ""
     """For such a label, its name without theirs."""
+    frame_indices: tuple[tuple[int, ...], ...] = ()
+    """Its frames in each file or member, where these also hold other time points."""
+    skipped_uids: frozenset[str] = frozenset()
+    """Like ``uids``, of the reformats and material maps in its study that are not read."""
+    warnings: tuple[Notice, ...] = ()
+    """What its headers say that limits a result."""
 
 
 def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -88,7 +95,7 @@ def reading(source: Source) -> Iterator[None]:
             "Check that the file is there and that you may read it."
         ) from error
     except MemoryError as error:
-        raise UserError(f"{source.path} does not fit in memory. Crop it, or use a machine with more.") from error
+        raise out_of_memory(f"read {source.path}") from error
 
 
 def damaged(path: Path, kind: str) -> UserError:

@@ -243,15 +243,21 @@ def write_stl(path, mask, affine, space=None):
     return _write(path, header + np.uint32(len(faces)).tobytes() + records.tobytes())
 
 
-def write_enhanced_dicom(path, array, affine, *, places=None, rescales=None, compressed=False, **tags):
-    """One multi-frame file whose frames are stored last slice first."""
-    slices = list(_slices(array, affine, places, rescales))[::-1]
+def write_enhanced_dicom(path, array, affine, *, places=None, rescales=None, compressed=False, per_frame=None, **tags):
+    """One multi-frame file whose frames are stored last slice first.
+
+    ``per_frame`` gives further functional groups from a slice's index.
+    """
+    slices = list(_slices(array, affine, places, rescales))
+    for index, (groups, _) in enumerate(slices):
+        groups |= per_frame(index) if per_frame else {}
+    slices.reverse()
 
     def functional_groups(groups, names):
         return _dataset(**{name: [_dataset(**groups[name])] for name in names})
 
     shared = ("PlaneOrientationSequence", "PixelMeasuresSequence")
-    own = ("PlanePositionSequence", "PixelValueTransformationSequence")
+    own = slices[0][0].keys() - shared
     values = _series(path, uid.EnhancedCTImageStorage, array.shape) | {
         "SOPInstanceUID": uid.generate_uid(),
         "NumberOfFrames": len(slices),

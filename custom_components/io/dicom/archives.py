@@ -23,7 +23,9 @@ def archive_sources(archive: Path, root: Path) -> list[Source]:
     name = case_name(archive, root)
     try:
         with _unpacked(archive, None) as (folder, members):
-            found = dicom_sources({file: read_header(file) for file in members}, folder)
+            found = dicom_sources(
+                {file: read_header(file) for file in members}, folder, as_scans=True, shown_as=archive
+            )
     except (UserError, OSError) as error:
         return [Source(name, archive, (archive,), True, problem=str(error))]
     return [

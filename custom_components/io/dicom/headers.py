@@ -3,11 +3,16 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from ..digests import opaque_key
 from ..quiet import quiet_pydicom
 from ..source import DICOM_SUFFIXES, has_suffix
+from .spectral import spectral_kind
+from .tags import groups_of_frames, lookup, text
+from .timing import Timing, timing_of
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -15,6 +20,7 @@ if TYPE_CHECKING:
 CT_STORAGE = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.2(\.[12])?")  # classic, enhanced and legacy converted
 LABEL_MODALITIES = ("SEG", "RTSTRUCT")
 PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MAXIP|VRT|PROJECTION)(?![A-Z])")
+REFORMAT = re.compile(r"DERIVED|MPR|REFORMAT")
 HOUNSFIELD = re.compile(r"|US|HU.*|HOUNSFIELD.*|HOUNDSFIELD.*")  # US is "unspecified", which converters write for HU
 RESCALE = "PixelValueTransformationSequence"
 REFERRING = ("ReferencedSeries", "ReferencedFrameOfReference", "SourceImage", "SourceInstance")
@@ -37,6 +43,11 @@ class Frame:
     thickness: float
     slope: float
     intercept: float
+    timing: Timing
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(self.orientation[:3], self.orientation[3:])
 
 
 @dataclass(frozen=True)
@@ -54,13 +65,13 @@ class Header:
     is_damaged: bool = False
     frames: tuple[Frame, ...] = ()
     traits: str = ""  # ``series`` without the UIDs
-    acquisition: tuple[float, ...] = ()
-    time: str = ""
     uids: frozenset[str] = frozenset()
     refers_to: frozenset[str] = frozenset()
     frame_of_reference: str = ""
     label_kind: str = ""  # SEG or RTSTRUCT
     unusable: str = ""  # why its values are no CT slice's
+    spectral: str = ""  # the kind of spectral image
+    is_derived: bool = False  # computed from other images, and not from the raw data
 
 
 def read_header(file: Path) -> Header | None:
@@ -97,7 +108,7 @@ def starts_as_dicom(file: Path, start: bytes) -> bool:
 
 def _header(file: Path, dataset: "Dataset") -> Header | None:
     sop_class = str(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
-    modality = _text(dataset, "Modality").upper()
+    modality = text(dataset, "Modality").upper()
     is_ct_storage = CT_STORAGE.fullmatch(sop_class) is not None
     if modality in LABEL_MODALITIES:
         return Header(file, label_kind=modality, refers_to=_references(dataset), frame_of_reference=_frame(dataset))
@@ -109,12 +120,14 @@ def _header(file: Path, dataset: "Dataset") -> Header | None:
         return None if is_whole else Header(file, is_damaged=True)
     if modality == "RTDOSE":
         return None
-    image_type = _text(dataset, "ImageType").upper()
+    image_type = text(dataset, "ImageType").upper()
     is_picture = any(word in image_type for word in ("LOCALIZER", "SCREEN")) or dataset.get("SamplesPerPixel", 1) != 1
     frames = () if is_picture else frames_of(file, dataset)
-    patient, study, series = (_text(dataset, key) for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID"))
-    number = _text(dataset, "SeriesNumber")
-    traits = [_text(dataset, keyword) for keyword in SERIES_TRAITS]
+    patient, study, series = (text(dataset, key) for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID"))
+    number = text(dataset, "SeriesNumber")
+    groups = groups_of_frames(dataset)[0]
+    full_type = f"{image_type} {lookup(dataset, groups, 'CTImageFrameTypeSequence', 'FrameType') or ''}".upper()
+    traits = [text(dataset, keyword) for keyword in SERIES_TRAITS]
     return Header(
         file,
         patient="" if PLACEHOLDER_PATIENT.fullmatch(patient.lower()) else opaque_key(patient),
@@ -126,24 +139,20 @@ def _header(file: Path, dataset: "Dataset") -> Header | None:
         is_picture=is_picture or (len(frames) < 2 and "SECONDARY" in image_type) or not (frames or is_ct_storage),
         frames=frames,
         traits=opaque_key(str((patient, number, modality, traits))),
-        acquisition=tuple(_number(dataset, key) for key in ("TemporalPositionIdentifier", "AcquisitionNumber")),
-        time=_text(dataset, "AcquisitionDate") + _text(dataset, "AcquisitionTime"),
-        uids=frozenset(opaque_key(uid) for uid in (series, _text(dataset, "SOPInstanceUID")) if uid),
+        uids=frozenset(opaque_key(uid) for uid in (series, text(dataset, "SOPInstanceUID")) if uid),
         refers_to=_references(dataset),
         frame_of_reference=_frame(dataset),
-        unusable=_why_unusable(dataset, image_type),
+        unusable=_why_unusable(dataset, groups, full_type),
+        spectral=spectral_kind(dataset, groups, full_type),
+        is_derived=REFORMAT.search(full_type) is not None,
     )
 
 
-def _why_unusable(dataset: "Dataset", image_type: str) -> str:
-    described = _text(dataset, "SeriesDescription").upper() * ("ORIGINAL" not in image_type)
+def _why_unusable(dataset: "Dataset", groups: list["Dataset"], image_type: str) -> str:
+    described = text(dataset, "SeriesDescription").upper() * ("ORIGINAL" not in image_type)
     if PROJECTION.search(f"{image_type} {described}"):
         return "is a projection (such as a MIP), not a series of slices"
-    groups = [
-        *dataset.get("PerFrameFunctionalGroupsSequence", [])[:1],
-        *dataset.get("SharedFunctionalGroupsSequence", []),
-    ]
-    if not HOUNSFIELD.fullmatch(str(_lookup(dataset, groups, RESCALE, "RescaleType") or "").strip().upper()):
+    if not HOUNSFIELD.fullmatch(str(lookup(dataset, groups, RESCALE, "RescaleType") or "").strip().upper()):
         return "has a RescaleType other than HU, as an iodine map or another spectral result has"
     return ""
 
@@ -156,32 +165,20 @@ def _references(dataset: "Dataset") -> frozenset[str]:
 
 
 def _frame(dataset: "Dataset") -> str:
-    uid = _text((dataset.get("ReferencedFrameOfReferenceSequence") or [dataset])[0], "FrameOfReferenceUID")
+    uid = text((dataset.get("ReferencedFrameOfReferenceSequence") or [dataset])[0], "FrameOfReferenceUID")
     return uid and opaque_key(uid)
-
-
-def _number(dataset: "Dataset", keyword: str) -> float:
-    text = _text(dataset, keyword)
-    return float(text) if text.isdecimal() else 0.0
-
-
-def _text(dataset: "Dataset", keyword: str) -> str:
-    value = dataset.get(keyword)
-    return "" if value is None else str(value).strip()
 
 
 def frames_of(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
     """Every frame, or none if any lacks its geometry."""
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [None]
+    per_frame = groups_of_frames(dataset)
     if len(per_frame) != int(dataset.get("NumberOfFrames") or 1):
         return ()
-    shared = (dataset.get("SharedFunctionalGroupsSequence") or [None])[0]
     frames = []
-    for index, own in enumerate(per_frame):
-        groups = [group for group in (own, shared) if group is not None]
-        position = _lookup(dataset, groups, "PlanePositionSequence", "ImagePositionPatient") or ()
-        orientation = _lookup(dataset, groups, "PlaneOrientationSequence", "ImageOrientationPatient") or ()
-        spacing = list(_lookup(dataset, groups, "PixelMeasuresSequence", "PixelSpacing") or ())
+    for index, groups in enumerate(per_frame):
+        position = lookup(dataset, groups, "PlanePositionSequence", "ImagePositionPatient") or ()
+        orientation = lookup(dataset, groups, "PlaneOrientationSequence", "ImageOrientationPatient") or ()
+        spacing = list(lookup(dataset, groups, "PixelMeasuresSequence", "PixelSpacing") or ())
         if (len(position), len(orientation), len(spacing)) != (3, 6, 2):
             return ()
         frames.append(
@@ -192,18 +189,10 @@ def frames_of(file: Path, dataset: "Dataset") -> tuple[Frame, ...]:
                 position=tuple(map(float, position)),
                 orientation=tuple(map(float, orientation)),
                 spacing=(float(spacing[1]), float(spacing[0])),
-                thickness=float(_lookup(dataset, groups, "PixelMeasuresSequence", "SliceThickness") or 0),
-                slope=float(_lookup(dataset, groups, RESCALE, "RescaleSlope") or 1),
-                intercept=float(_lookup(dataset, groups, RESCALE, "RescaleIntercept") or 0),
+                thickness=float(lookup(dataset, groups, "PixelMeasuresSequence", "SliceThickness") or 0),
+                slope=float(lookup(dataset, groups, RESCALE, "RescaleSlope") or 1),
+                intercept=float(lookup(dataset, groups, RESCALE, "RescaleIntercept") or 0),
+                timing=timing_of(dataset, groups),
             )
         )
     return tuple(frames)
-
-
-def _lookup(dataset: "Dataset", groups: list["Dataset"], sequence: str, keyword: str) -> Any:
-    """An enhanced file keeps a value per frame or for all frames; a classic file keeps it at the top."""
-    for group in groups:
-        for item in group.get(sequence) or ():
-            if item.get(keyword) is not None:
-                return item.get(keyword)
-    return dataset.get(keyword)

@@ -1,4 +1,4 @@
-"""Sorts a tree's DICOM files into scans. Series are never merged, and none is chosen over another."""
+"""Sorts a tree's DICOM files into scans. Series are never merged, and none is left out in silence."""
 
 import logging
 import os
@@ -12,8 +12,10 @@ from typing import TypeVar
 import numpy as np
 
 from ..source import Source, case_name, damaged
-from .headers import Header
+from .headers import Frame, Header
 from .passes import passes_of
+from .reformats import is_reformat_of
+from .spectral import MATERIAL_MAP, spectral_notice
 from .stack import same_orientation
 
 ON_ONE_LINE_MM = 1.0
@@ -23,35 +25,83 @@ Item = TypeVar("Item")
 logger = logging.getLogger(__name__)
 
 
-def dicom_sources(headers: dict[Path, Header | None], root: Path) -> list[Source]:
-    """A source for each CT series among these files, and one that will be refused for each folder of other images."""
+def dicom_sources(
+    headers: dict[Path, Header | None], root: Path, *, as_scans: bool = False, shown_as: Path | None = None
+) -> list[Source]:
+    """A source for each CT series among these files, and one that will be refused for each folder of other images.
+
+    Args:
+        as_scans: leave out material maps, and reformats whose source is here. A mask's series may look like either.
+        shown_as: the place that the log names, for files that lie in a temporary folder.
+    """
     images = [header for header in headers.values() if header and not (header.is_damaged or header.label_kind)]
     stacks = _stacks([header for header in images if header.is_ct and header.frames and not header.unusable])
-    scans = [stack for stack in stacks if len(_positions(stack)) > 1]
+    stacks = [stack for stack in stacks if len(_positions(stack)) > 1]
+    skipped = _skipped(stacks, headers) if as_scans else {}
+    scans = [stack for stack in stacks if stack[0].file not in skipped]
     used = {header.file for scan in scans for header in scan}
     broken = _broken_files(headers, used)
-    unused = [header for header in images if header.file not in used]
+    unused = [replace(h, unusable=skipped.get(h.file, h.unusable)) for h in images if h.file not in used]
+    skipped_uids = {
+        (own[0].patient, own[0].study): frozenset[str]().union(*(header.uids for header in own))
+        for own in _grouped((h for h in unused if h.file in skipped), lambda header: (header.patient, header.study))
+    }
 
     sources = []
-    for neighbours in _grouped(scans, _folder):
+    # Skipped series count in the naming, so that a case keeps its name when a label brings one of them back.
+    for neighbours in _grouped(stacks, _folder):
         for scan, (name, path) in zip(neighbours, _names(neighbours, root), strict=True):
+            if scan[0].file in skipped:
+                continue
             folders = {header.file.parent for header in scan} if len(scan) > 1 else set()
             faults = [str(damaged(file, "DICOM")) for file in broken if file.parent in folders]
             faults += [_no_geometry(h.file) for h in unused if h.series == scan[0].series and _lacks_geometry(h)]
-            for suffix, own in passes_of(scan).items():
-                sources.append(replace(_source(name + suffix, path, own), problem=next(iter(faults), None)))
+            beside = skipped_uids.get((scan[0].patient, scan[0].study), frozenset())
+            for suffix, own in passes_of([frame for header in scan for frame in header.frames]).items():
+                source = _source(name + suffix, path, scan, own)
+                sources.append(replace(source, problem=next(iter(faults), None), skipped_uids=beside))
     failed = _failed_exports(scans, unused, broken, root)
     refused = {file for source in failed for file in source.files}
-    for folder, cause in dict.fromkeys((h.file.parent, h.unusable) for h in unused if h.file not in refused):
-        if cause:
-            logger.warning("Skipped a series in %s: it %s.", folder, cause)
+    left_out = [header for header in unused if header.unusable and header.file not in refused]
+    for folder, number, cause in dict.fromkeys((h.file.parent, h.series_number, h.unusable) for h in left_out):
+        series = "a series" if number is None else f"series {number}"
+        logger.warning("Skipped %s in %s: it %s.", series, shown_as or folder, cause)
     return sources + failed
 
 
-def _source(name: str, path: Path, series: Series) -> Source:
-    first, uids = series[0], frozenset[str]().union(*(header.uids for header in series))
-    files = tuple(header.file for header in series)
-    return Source(name, path, files, True, first.patient or None, uids=uids, frame=first.frame_of_reference)
+def _skipped(stacks: list[Series], headers: dict[Path, Header | None]) -> dict[Path, str]:
+    """The files of the series that are not read, each with the cause. A reformat that has a label is read."""
+    labelled = {uid for header in headers.values() if header and header.label_kind for uid in header.refers_to}
+    causes = {}
+    for study in _grouped(stacks, lambda stack: (stack[0].patient, stack[0].study or _folder(stack))):
+        for stack in study:
+            has_label = any(header.uids & labelled for header in stack)
+            if stack[0].spectral == MATERIAL_MAP:
+                cause = "is a material map from spectral CT (such as an iodine map), not a CT image"
+            elif not has_label and any(is_reformat_of(stack, other) for other in study if other is not stack):
+                cause = "is a reformat of a thin axial series, which is read in its place"
+            else:
+                continue
+            causes |= {header.file: cause for header in stack}
+    return causes
+
+
+def _source(name: str, path: Path, series: Series, frames: list[Frame]) -> Source:
+    """``frames`` are those of one pass."""
+    indices = {own[0].file: tuple(frame.index for frame in own) for own in _grouped(frames, lambda frame: frame.file)}
+    headers = [header for header in series if header.file in indices]
+    first, is_part = headers[0], len(frames) < sum(len(header.frames) for header in headers)
+    return Source(
+        name,
+        first.file if is_part and len(headers) == 1 else path,
+        tuple(header.file for header in headers),
+        True,
+        first.patient or None,
+        uids=frozenset[str]().union(*(header.uids for header in headers)),
+        frame=first.frame_of_reference,
+        frame_indices=tuple(indices[header.file] for header in headers) if is_part else (),
+        warnings=(spectral_notice(first.spectral),) if first.spectral else (),
+    )
 
 
 def _failed_exports(scans: list[Series], unused: list[Header], broken: list[Path], root: Path) -> list[Source]:
@@ -87,9 +137,9 @@ def _stacks(headers: list[Header]) -> list[Series]:
     sizes = Counter(header.series for header in headers)
 
     def series_of(header: Header) -> Hashable:
-        """Some anonymisers give each slice a series UID of its own."""
+        """Some anonymisers give each slice a series UID of its own. Spectral images of several kinds may share one."""
         is_alone = sizes[header.series] == len(header.frames) == 1
-        return (header.traits, header.file.parent) if is_alone else header.series
+        return (header.traits, header.file.parent) if is_alone else header.series, header.spectral
 
     stacks = []
     for series in _grouped(headers, series_of):

@@ -89,7 +89,7 @@ def read_stack(source: Source) -> Stack:
     frames = _frames(source)
     first = frames[0]
     in_plane = np.reshape(first.orientation, (2, 3)).T
-    normal = np.cross(*in_plane.T)
+    normal = first.normal
     if not abs(np.linalg.norm(normal) - 1) < 0.01 or not np.isfinite([frame.position for frame in frames]).all():
         raise UserError(f"{source.path} has no valid slice orientation or positions. Export the series again.")
     slices = _by_position(frames, normal)
@@ -114,11 +114,12 @@ def read_stack(source: Source) -> Stack:
 
 def _frames(source: Source) -> list[Frame]:
     frames: list[Frame] = []
-    for file in source.files:
+    for number, file in enumerate(source.files):
         header = read_header(file)
         if header is None or not header.frames:
             raise damaged(file, "DICOM")
-        frames += header.frames
+        indices = source.frame_indices[number] if source.frame_indices else range(len(header.frames))
+        frames += [header.frames[index] for index in indices]
     first = frames[0]
     for frame in frames:
         same_spacing = np.allclose(frame.spacing, first.spacing, rtol=SPACING_TOLERANCE)
@@ -158,7 +159,7 @@ def _refuse_gaps(path: Path, frames: list[Frame], steps: np.ndarray) -> None:
 
 def describe_position(frame: Frame) -> str:
     """The patient coordinate along which the slices advance, as a DICOM viewer shows it."""
-    axis = int(np.abs(np.cross(frame.orientation[:3], frame.orientation[3:])).argmax())
+    axis = int(np.abs(frame.normal).argmax())
     return f"{'xyz'[axis]} = {round(frame.position[axis], 2):g} mm"
 
 

@@ -66,12 +66,15 @@ def scans_under(root: Path, *, exclude: Sequence[Path] = ()) -> list[Source]:
             return [file_source(root, case_name(root, root))]
         if has_suffix(root, ARCHIVE_SUFFIXES):
             return archive_sources(root, root)
-        found = dicom_sources({root: read_header(root)}, root.parent)
-        return [dataclasses.replace(source, name=case_name(root, root), path=root) for source in found]
+        found = dicom_sources({root: read_header(root)}, root.parent, as_scans=True)
+        name, folder = case_name(root, root), case_name(root.parent, root.parent)
+        return [dataclasses.replace(one, name=name + one.name.removeprefix(folder), path=root) for one in found]
     files, sources = list_tree(root, exclude)
     volumes = [file for file in files if has_suffix(file, VOLUME_SUFFIXES)]
     sources += [file_source(file, case_name(file, root)) for file in volumes if not _is_derived(file, root)]
-    sources += dicom_sources({file: read_header(file) for file in sorted(set(files) - set(volumes))}, root)
+    sources += dicom_sources(
+        {file: read_header(file) for file in sorted(set(files) - set(volumes))}, root, as_scans=True
+    )
     for file in _unread(files):
         logger.warning("%s was left out, as its format is not read. Convert it to %s.", file, FORMATS)
     names, unpacked = {source.name for source in sources}, {source.uids for source in sources if source.uids}
