@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from ..errors import UserError
 
 HEADER_WITHIN_ROWS = 20
+UNSEEN = re.compile("[\x00\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 WHOLE_NUMBER = re.compile(r"[-−+]?\d+")
 
 
@@ -44,6 +46,12 @@ class Table:
                     "Write decimals with a point, put text with a comma in quotes, or give each column a title."
                 )
             yield number, row
+
+
+def cell_text(cell: str) -> str:
+    """Without the apostrophe that keeps a cell text in a spreadsheet, or the marks that pasting leaves."""
+    shown = UNSEEN.sub("", cell).replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", shown).strip().removeprefix("'")
 
 
 def plain_title(title: str) -> str:

@@ -1,6 +1,5 @@
 """The table that says whose scan each case is, and when it was made."""
 
-import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ from ..errors import UserError
 from .dates import read_dates
 from .layouts.tree import existing
 from .source import case_name
-from .tables import plain_title, read_table
+from .tables import cell_text, plain_title, read_table
 
-UNSEEN = re.compile("[\x00\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 NO_VALUE = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown")
 
 
@@ -35,7 +33,7 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
     if "date" not in titles and (likely := [title for title in table.titles if "date" in title.casefold()]):
         raise UserError(f"{path} has no column named date. If {likely[0]!r} holds the scans' dates, name it so.")
     rows = {
-        f"{path}, row {number}": dict(zip(titles, map(_text, cells), strict=True))
+        f"{path}, row {number}": dict(zip(titles, map(cell_text, cells), strict=True))
         for number, cells in table.checked_rows(path)
     }
     dated = {place: row["date"] for place, row in rows.items() if row.get("date", "").casefold() not in NO_VALUE}
@@ -57,12 +55,6 @@ def read_visits(path: Path, cases: Collection[str], date_order: str | None = Non
     if not visits:
         raise UserError(f"{path} lists no visits. Give a row of case,patient,date for each scan.")
     return list(visits.values())
-
-
-def _text(cell: str) -> str:
-    """Without the apostrophe that keeps a cell text in a spreadsheet, or the marks that pasting leaves."""
-    shown = UNSEEN.sub("", cell).replace("\N{NO-BREAK SPACE}", " ")
-    return unicodedata.normalize("NFC", shown).strip().removeprefix("'")
 
 
 def _loosely(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Rows that are longer than their header."""
+"""Tables that are inputs: points, visits and lists of cases."""
 
 import pytest
 
@@ -37,3 +37,8 @@ def test_a_row_with_more_cells_than_the_header_is_refused(tmp_path, reader, text
 def test_empty_cells_quoted_commas_and_notes_are_read(tmp_path, text):
     (tmp_path / "t.csv").write_text(text)
     assert READERS["points"](tmp_path / "t.csv") == {"a": [Point("aorta", (1.5, 2, 3))]}
+
+
+def test_invisible_marks_do_not_make_two_patients_of_one(tmp_path):
+    (tmp_path / "t.csv").write_text("image,label,patient\na,b,P1\nc,d,P1\0\ne,f,\u200bP1", encoding="utf-8")
+    assert {row.patient for row in read_rows(tmp_path / "t.csv")} == {"P1"}

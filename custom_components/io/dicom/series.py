@@ -72,7 +72,7 @@ def dicom_sources(
 def _skipped(stacks: list[Series], headers: dict[Path, Header | None]) -> dict[Path, str]:
     """The files of the series that are not read, each with the cause. A reformat that has a label is read."""
     labelled = {uid for header in headers.values() if header and header.label_kind for uid in header.refers_to}
-    causes = {}
+    causes: dict[Path, str] = {}
     for study in _grouped(stacks, lambda stack: (stack[0].patient, stack[0].study or _folder(stack))):
         for stack in study:
             has_label = any(header.uids & labelled for header in stack)

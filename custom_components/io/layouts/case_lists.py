@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import UserError
 from ..source import Source, absolute, case_name, split_suffix
-from ..tables import possible_tables
+from ..tables import cell_text, possible_tables
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
 from .label_files import label_of
@@ -91,7 +91,7 @@ def _row(place: str, titles: list[str], cells: list[str]) -> Row:
             raise UserError(f"{place} has {len(found)} different columns for the {role}. Keep one, or rename the rest.")
         values[role] = next(iter(found), "")
     for role in values.keys() - {"image", "label"}:
-        values[role] = unicodedata.normalize("NFKC", values[role])  # full-width digits and letters
+        values[role] = unicodedata.normalize("NFKC", cell_text(values[role]))  # full-width digits and letters
     if NO_VALUE.fullmatch(values.get("patient", "")):
         values["patient"] = ""
     return Row(place, **values)
