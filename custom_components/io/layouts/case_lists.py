@@ -11,10 +11,11 @@ from typing import Any
 
 from ...errors import UserError
 from ..source import Source, absolute, case_name, split_suffix
-from ..tables import possible_tables
+from ..tables import cell_text, possible_tables
 from .cases import SPLIT_WORDS, LabelledCase, paired
 from .discovery import source_of
 from .label_files import label_of
+from .tree import indexed_folder
 
 LIST_SUFFIXES = (".csv", ".tsv", ".json")
 MAX_LIST_BYTES = 2**24
@@ -78,7 +79,7 @@ def _csv_rows(file: Path, text: str) -> list[Row] | None:
     )
     if table is None:
         return None
-    rows = [_row(f"{file}, row {number}", table.titles, cells) for number, cells in table.numbered_rows()]
+    rows = [_row(f"{file}, row {number}", table.titles, cells) for number, cells in table.checked_rows(file)]
     return [row for row in rows if row.image or row.label or row.split]
 
 
@@ -90,7 +91,7 @@ def _row(place: str, titles: list[str], cells: list[str]) -> Row:
             raise UserError(f"{place} has {len(found)} different columns for the {role}. Keep one, or rename the rest.")
         values[role] = next(iter(found), "")
     for role in values.keys() - {"image", "label"}:
-        values[role] = unicodedata.normalize("NFKC", values[role])  # full-width digits and letters
+        values[role] = unicodedata.normalize("NFKC", cell_text(values[role]))  # full-width digits and letters
     if NO_VALUE.fullmatch(values.get("patient", "")):
         values["patient"] = ""
     return Row(place, **values)
@@ -162,7 +163,7 @@ def _located(file: Path, cell: str) -> Path:
     stem, suffix = split_suffix(path.name)
     # nnU-Net's first version lists its images without their _0000, and macOS stores accents decomposed.
     spellings = (path, path.parent / f"{stem}_0000{suffix}", Path(unicodedata.normalize("NFD", str(path))))
-    return next(filter(os.path.lexists, spellings), path)
+    return indexed_folder(next(filter(os.path.lexists, spellings), path))
 
 
 def _source(row: Row, role: str, path: Path, name: str) -> Source:
