@@ -82,6 +82,11 @@ class Masks:
         mask = self.in_memory.get(source.path.name) or read_mask(source, labels=self.case.task.labels, like=self.grid)
         return MaskFile(source.path, mask, content_digest(mask))
 
+    @property
+    def written(self) -> MaskFile:
+        """``mask.nii.gz`` as it is."""
+        return self.read(file_source(self.case.path / RESULT_MASK, ""))
+
     @cached_property
     def automatic(self) -> MaskFile | None:
         return self.read(file_source(file, "")) if (file := self.case.file_of(AUTOMATIC_MASK)) else None

@@ -11,7 +11,6 @@ from .. import __version__
 from ..errors import Notice, UserError
 from ..io import Volume, write_volume
 from ..io.labels.own_masks import models_own
-from ..io.layouts.tree import file_source
 from ..io.source import CASE_RECORD, RESULT_MASK
 from ..reports import CaseResult, write_case
 from ..reports.case import MEASUREMENTS
@@ -227,7 +226,7 @@ def _falls_short(results: Results, case: Case, record: Record, request: Request)
 def _restate(results: Results, case: Case, record: Record, review: Review) -> Case:
     """Write a new verdict into outputs that are otherwise right."""
     if review.verdict and not record.mask and not record.is_elsewhere:
-        record = replace(record, mask=Masks(case, None).read(file_source(case.path / RESULT_MASK, "")).digest)
+        record = replace(record, mask=Masks(case, None).written.digest)
     review = review.with_verdict_of(record.mask)
     stated = review.stated(record.mask)
     if review == case.review and stated == record.stated and CASE_RECORD in case.listing:

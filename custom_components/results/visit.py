@@ -1,7 +1,6 @@
 """A case as one visit of a patient, for growth. A case that is out of date is measured, and nothing is written."""
 
 import logging
-from dataclasses import replace
 
 from trimesh import Trimesh, load_mesh
 
@@ -11,6 +10,7 @@ from ..matching import Visit
 from ..morphometry.grid import to_index
 from ..reports.case import MEASUREMENTS
 from .case import Case
+from .current_mask import Masks
 from .folder import Results
 from .update import Draft, Request, not_its_scan, scan_for
 
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def visit_of(results: Results, case: Case, request: Request) -> Visit:
-    """``request`` has the scan, unless the folder is to find it."""
+    """``request`` has the scan. A case that is current can do without it."""
     record = case.record or results.new_record()
     values = read_json(case.path / MEASUREMENTS) if MEASUREMENTS in case.listing else None
     is_comparable = values and values["format_version"] >= FIRST_COMPARABLE_FORMAT
@@ -35,9 +35,9 @@ def visit_of(results: Results, case: Case, request: Request) -> Visit:
         draft = Draft.of(results, case, request)
         result = draft.measure((), None, Notice("measured_afresh", text))
         return Visit(result.as_json(), result.morphometry.surfaces, draft.masks.scan)
-    scan, surfaces = scan_for(results, case, request), saved_surfaces(case)
+    scan, surfaces = request.scan and scan_for(results, case, request), saved_surfaces(case)
     if not surfaces and not record.is_elsewhere:  # the run was made with --report false
-        surfaces = case.task.measure(Draft.of(results, case, replace(request, scan=scan)).current.mask).surfaces
+        surfaces = case.task.measure(Masks(case, scan and scan.scan).written.mask).surfaces
     if scan and not all(_holds(scan.scan, surface) for surface in surfaces.values()):
         raise not_its_scan(case, scan)
     return Visit(values | {"case": case.name}, surfaces, scan and scan.scan)

@@ -14,6 +14,7 @@ import torch
 from ..errors import Fault, UserError
 from ..io import read_json
 from ..io.digests import opaque_key
+from ..memory import is_out_of_memory, out_of_memory
 from ..reports.case import MEASUREMENTS
 from ..results.case import Case, Changed
 from ..results.folder import Results, Status
@@ -93,6 +94,8 @@ def _begin(results: Results, name: str, job: Job) -> Finished | Callable[[], Fin
 
 def fail(results: Results, name: str, error: Exception) -> Status:
     """The status of a case that failed. Its earlier outputs stay only if they are still current."""
+    if is_out_of_memory(error):
+        error = out_of_memory(f"process {name}")
     if not isinstance(error, UserError):
         logger.error("Unexpected error in %s", name, exc_info=error)
         error = UserError(f"{name}: {type(error).__name__}: {error}", Fault.UNEXPECTED)

@@ -24,6 +24,7 @@ from ..io.labels.monai_label import submitted_names
 from ..io.labels.partial import OUTER_WALL, Label, checked_kind, partly_known
 from ..io.labels.structures import Mask
 from ..io.layouts.patients import with_patients
+from ..io.layouts.tree import indexed_folder
 from ..results.labelled import is_results_folder, reviewed_cases
 from ..tasks import Task
 
@@ -63,7 +64,7 @@ class Inputs:
 
     @property
     def root(self) -> Path:
-        return required_path(self.dataset_dir, "dataset_dir", "the data")
+        return indexed_folder(required_path(self.dataset_dir, "dataset_dir", "the data"))
 
     @property
     def is_given(self) -> bool:

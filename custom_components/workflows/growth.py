@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,23 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import Fault, UserError
-from ..io import Source, find_scans
 from ..io.dicom.study_date import study_date
-from ..io.layouts.references import scans_of
-from ..io.layouts.tree import existing
 from ..io.visits import Listed, read_visits
 from ..matching import Comparison, Mismatch, Visit
 from ..memory import is_out_of_memory, out_of_memory
 from ..reports.growth import FAILED, INDEX, ONE_VISIT, GrowthFolder, Pair
 from ..reports.written import Written
+from ..results.case import Case
+from ..results.folder import Results
 from ..results.lock import claim
+from ..results.review import EXCLUDED
+from ..results.sources import ScanFile
+from ..results.update import Request
+from ..results.visit import visit_of
 from ..rules import suggestion
-from ..runtime import Inputs
-from ..runtime.case_folder import CaseFolder
-from ..runtime.measured import MeasuredCase
-from ..runtime.results import Results
-from ..tasks import GenericTask
+from ..runtime.outliner import stored_outliner
 from ..tasks.follow_up import FollowUp, follow_up_of
+from .update import scans_in
 
 DAYS_A_YEAR = 365.25
 LONGEST_YEARS = 40  # beyond this a year was mistyped, or one date is an anonymiser's
@@ -47,47 +47,47 @@ def growth(
     overwrite: bool = False,
 ) -> None:
     """A patient or a pair that cannot be compared costs only itself, and the run then ends with an error."""
-    follow_up, folders = _results_in(existing(results))
+    measured = Results.open(results)
+    follow_up, names = follow_up_of(measured.task.name), measured.names()
     patients: dict[str, list[Listed]] = {}
-    for visit in read_visits(visits, folders, date_order):
+    for visit in read_visits(visits, names, date_order):
         patients.setdefault(visit.patient, []).append(visit)
     if all(len(listed) == 1 for listed in patients.values()):
         raise UserError(f"No patient has two visits in {visits}. Give one patient's scans the same name under patient.")
-    if follow_up.needs_scans and image_dir is None:
+    if follow_up.needs_scans and not (image_dir or measured.sources.scan_paths()):
         raise UserError(
             "Lesions are paired by registering the scans. Give their folder with --image_dir.", Fault.SETTING
         )
-    scans = find_scans(image_dir, exclude=[results]) if image_dir else None
-    study = _Study(follow_up, Inputs(follow_up.task, hu_offset=hu_offset), folders, scans)
+    cases = [visit.case for listed in patients.values() for visit in listed]
+    study = _Study(follow_up, measured, names, scans_in(measured, image_dir, cases, hu_offset) if image_dir else None)
     with claim(output_dir):
         task = follow_up.task
         folder = GrowthFolder(Written(output_dir, overwrite=overwrite), task.name, task.title, list(patients))
         for patient in tqdm(sorted(patients), desc="Growth", unit="patient"):
-            folder.add(patient, *study.follow(patients[patient]))
+            pairs, pictures = study.follow(patients[patient])
+            if pairs:
+                shareable = [replace(one, error=one.error and measured.sources.hide_paths(one.error)) for one in pairs]
+                folder.add(patient, shareable, pictures)
         folder.finish()
     _conclude(folder.studied, output_dir)
 
 
-def _results_in(results: Path) -> tuple[FollowUp, dict[str, CaseFolder]]:
-    # Listing the cases needs no anatomy, and which one this is shows only in them.
-    folders = {folder.name: folder for folder in Results(results, GenericTask("any", ["any"])).cases()}
-    bundles = {bundle for folder in folders.values() if (bundle := folder.bundle())}
-    if not bundles:
-        raise UserError(f"{results} holds no results. Give the --output_dir of an inference or a measurement.")
-    if len(bundles) > 1:
-        raise UserError(f"{results} holds the results of {' and '.join(sorted(bundles))}. Give those of one bundle.")
-    return follow_up_of(bundles.pop()), folders
-
-
 @dataclass(frozen=True, eq=False)
 class _Study:
+    """``scans`` are those of ``--image_dir``. Without it, the results folder says where they are."""
+
     follow_up: FollowUp
-    inputs: Inputs
-    folders: dict[str, CaseFolder]
-    scans: list[Source] | None
+    results: Results
+    names: list[str]
+    scans: dict[str, ScanFile] | None
 
     def follow(self, listed: list[Listed]) -> tuple[list[Pair], list[dict[str, Any] | None]]:
         """A patient's pairs of successive visits, and the pictures of each."""
+        if excluded := [visit for visit in listed if self._is_excluded(visit.case)]:
+            logger.info("Left out, as the review excluded them: %s", ", ".join(visit.case for visit in excluded))
+        if len(excluded) == len(listed):
+            return [], []
+        listed = [visit for visit in listed if visit not in excluded]
         if len(listed) == 1:
             return [Pair(listed[0].case, status=ONE_VISIT)], [None]
         typed = {visit.case for visit in listed if visit.day}
@@ -147,31 +147,41 @@ class _Study:
 
     def _header_day(self, case: str) -> date | None:
         with suppress(UserError):  # a scan that cannot be read is refused when its pair reads it
-            return study_date(scan) if (scan := self._scan(case)) else None
+            return study_date(scan.source) if (scan := self._scan(case)) else None
         return None
 
     def _day(self, visit: Listed) -> date:
-        if visit.day:
-            return visit.day
-        if self.scans is None:
-            raise Mismatch("no_date", f"{visit.case} has no date. Fill it in, or give DICOM scans with --image_dir.")
-        if (scan := self._scan(visit.case)) and (day := study_date(scan)):
+        if day := visit.day or self._header_day(visit.case):
             return day
         raise Mismatch("no_date", f"{visit.case} has no date, in the table of visits or in a DICOM scan. Fill it in.")
 
-    def _scan(self, case: str) -> Source | None:
-        """As measurement finds it: by name, or as the one scan in the case's folder or beside its label."""
-        labels = [Source(case, Path(), (), case=folder) for folder in (case, "")]
-        return next(iter(scans_of(labels, self.scans or ()).values()), None)
-
-    def _read(self, case: str) -> Visit:
-        if case not in self.folders:
-            hint = suggestion(case, self.folders)
+    def _case(self, name: str) -> Case:
+        if name not in self.names:
+            hint = suggestion(name, self.names)
             hint = hint if hint.endswith("?") else "Check its name."
-            raise Mismatch("no_result", f"There is no result for {case}: it was not run, or it failed. {hint}")
-        if (scan := self._scan(case)) is None and self.scans:
-            raise Mismatch("no_scan", f"--image_dir has no scan named {case}. Give the scans that the results are of.")
-        return MeasuredCase(self.inputs, self.folders[case], scan).read()
+            raise Mismatch("no_result", f"There is no result for {name}: it was not run, or it failed. {hint}")
+        return Case(self.results.path, name, self.results.task)
+
+    def _is_excluded(self, name: str) -> bool:
+        with suppress(UserError):  # its pair reports that
+            return self._case(name).verdict == EXCLUDED
+        return False
+
+    def _scan(self, name: str) -> ScanFile | None:
+        if self.scans is None:
+            known, sources = self.results.known_scan(name), self.results.sources
+            has_gone = not ((path := sources.scan_path(name, known)) and path.exists())
+            scan = None if has_gone and not self.follow_up.needs_scans else sources.scan(name, known)
+        elif not (scan := self.scans.get(name)):
+            raise Mismatch("no_scan", f"--image_dir has no scan named {name}. Give the scans that the results are of.")
+        if not scan and self.follow_up.needs_scans:
+            raise Mismatch("no_scan", f"The scan of {name} is not known. Give the folder of scans with --image_dir.")
+        return scan
+
+    def _read(self, name: str) -> Visit:
+        case, scan = self._case(name), self._scan(name)
+        request = Request(scan=scan and scan.unread(), outliner=partial(stored_outliner, self.results))
+        return visit_of(self.results, case, request)
 
 
 def _failed(pair: Pair, error: Exception) -> Pair:

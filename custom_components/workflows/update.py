@@ -38,6 +38,7 @@ def update(folder: Path, *, image_dir: Path | None = None, hu_offset: float = 0)
 
 def scans_in(results: Results, image_dir: Path, names: Iterable[str], hu_offset: float = 0) -> dict[str, ScanFile]:
     """Each case's scan: the one of its name, or the only one in its folder."""
+    results.sources.given.append(image_dir)
     found, scans = find_scans(image_dir, exclude=[results.path]), {}
     for name in names:
         labels = [Source(name, Path(), (), case=folder) for folder in (name, "")]

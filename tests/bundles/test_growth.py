@@ -12,6 +12,7 @@ from custom_components.workflows.growth import growth
 from custom_components.workflows.simulate_study import simulate_study
 from tests.io.writers import write_dicom_series
 from tests.matching.patients import abdomen, head, posed, volume_mm3
+from tests.results.study import save
 from tests.toys import AORTA, HEAD, cli, read, refusal, run, succeeds, table
 
 NAMED = "patient,from_case,to_case,years,target,from_mm,to_mm,mm_per_year,from_mm3,to_mm3,mm3_per_year"
@@ -175,7 +176,7 @@ def test_the_mask_that_counts_is_the_one_that_the_user_meant_last(inferred, tmp_
     def later():
         growth(out, visits(tmp_path, PAIR), tmp_path / "d")
         (pair,) = read(tmp_path / "d/growth.json")["pairs"]
-        return pair["targets"][1]["to_mm"], {"measured_afresh", "other_mask_measured"} & set(pair["warning_codes"])
+        return pair["targets"][1]["to_mm"], {"measured_afresh"} & set(pair["warning_codes"])
 
     assert later() == (read(out / "second/measurements.json")["aneurysm"]["max_diameter_mm"], set())
     correct(own, 48)
@@ -187,15 +188,32 @@ def test_the_mask_that_counts_is_the_one_that_the_user_meant_last(inferred, tmp_
     correct(own, 42)
     assert later() == (pytest.approx(42, abs=0.7), {"measured_afresh"})
     correct(elsewhere, 38)
+    with pytest.raises(UserError, match="different corrections"):
+        run(AORTA, "measure", dataset_dir=elsewhere, output_dir=out, report=False)
+    own.unlink()
     run(AORTA, "measure", dataset_dir=elsewhere, output_dir=out, report=False)
-    assert later() == (pytest.approx(38, abs=0.7), {"other_mask_measured"})
+    assert later() == (pytest.approx(38, abs=0.7), set())
     assert "not made by the same model" in abdominal(tmp_path / "d")[0]["warnings"]
+
+
+def test_growth_takes_a_correction_of_any_name_and_leaves_an_excluded_visit_out(study, tmp_path):
+    out = tmp_path / "out"
+    run(AORTA, "measure", dataset_dir=study / "masks", image_dir=study / "scans", output_dir=out, report=False)
+    corrected = abdomen(1, 48, *VISITS["third"][2:])[1]
+    save(out / "third/mask.seg.nrrd", corrected.array, corrected.affine)
+    (out / "second/review.json").write_text('{"verdict": "excluded"}')
+    growth(out, visits(tmp_path, f"{PAIR}\nthird,p,2020-08-21"), tmp_path / "d")
+    (row,) = abdominal(tmp_path / "d")
+    assert (row["from_case"], row["to_case"]) == ("first", "third")
+    assert float(row["change_mm"]) == pytest.approx(8, abs=0.7) and "no_scan" not in str(
+        read(tmp_path / "d/growth.json")
+    )
 
 
 def test_another_scan_under_a_cases_name_is_refused(inferred, study, tmp_path):
     scans = shutil.copytree(inferred / "scans", tmp_path / "scans")
     shutil.copy(study / "scans/third.nii.gz", scans / "second.nii.gz")
-    with pytest.raises(UserError, match="second in --image_dir is not the one"):
+    with pytest.raises(UserError, match="is not the scan that the result of second"):
         growth(inferred / "out", visits(tmp_path, PAIR), tmp_path / "d", image_dir=scans)
 
 

@@ -122,8 +122,7 @@ def test_mask_that_a_person_made_or_edited_is_not_replaced(trained, scans, tmp_p
         infer(scans, trained(HEAD)[1], tmp_path / "out")
     _, label, affine = toy_scan(HEAD)
     mask = write_nifti(tmp_path / "out" / "one" / "mask.nii.gz", label, affine)
-    with pytest.raises(UserError, match="that was edited"):
-        infer(scans, trained(HEAD)[1], tmp_path / "out")
+    infer(scans, trained(HEAD)[1], tmp_path / "out")
     run(HEAD, "measure", dataset_dir=tmp_path / "out", output_dir=tmp_path / "out")
     assert read(mask.with_name("measurements.json"))["model"] is None
     assert np.array_equal(voxels(mask), label)
@@ -145,14 +144,16 @@ def test_overwrite_takes_a_persons_files_only_when_a_result_replaces_them(traine
 def test_file_that_no_run_wrote_is_not_replaced(trained, scans, tmp_path, name):
     (tmp_path / "out" / "one").mkdir(parents=True)
     (tmp_path / "out" / name).write_text("mine")
-    with pytest.raises(UserError, match="Choose another --output_dir"):
+    with pytest.raises(UserError, match="Choose another output folder"):
         infer(scans, trained(HEAD)[1], tmp_path / "out")
     assert (tmp_path / "out" / name).read_text() == "mine"
 
 
-def test_results_do_not_name_the_folders_above_the_scans(trained, scans, tmp_path):
+def test_one_file_alone_names_the_folders_above_the_scans(trained, scans, tmp_path):
     infer(scans.rename(tmp_path / "Doe_Jane"), trained(HEAD)[1], tmp_path / "out", report=True)
-    assert not [path for path in (tmp_path / "out").rglob("*.*") if b"Doe_Jane" in path.read_bytes()]
+    assert [path.name for path in (tmp_path / "out").rglob("*.*") if b"Doe_Jane" in path.read_bytes()] == [
+        "sources.json"
+    ]
 
 
 @pytest.mark.parametrize(("radius", "expected_ml"), [(6, []), (15, [4 / 3 * np.pi * 3**3])])
@@ -170,7 +171,8 @@ def test_failed_write_leaves_no_half_result(trained, scans, tmp_path):
     words = command(HEAD, "inference", dataset_dir=scans, ckpt_dir=trained(HEAD)[1], output_dir="out")
     message = refusal(words, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)))
     assert "Could not write out/one/report.html" in message
-    assert not (tmp_path / "out" / "one").exists()
+    kept = {"automatic.nii.gz", "case.json", "probability.npz"}  # so that the network need not run again
+    assert {path.name for path in (tmp_path / "out" / "one").iterdir()} == kept
 
 
 @pytest.mark.parametrize(
@@ -209,8 +211,7 @@ def test_paths_stay_text_and_no_run_id_is_needed(trained, scans, tmp_path):
     words.remove("inference")
     assert "back end on cpu: numba" in succeeds([*words, "--device=cpu"], tmp_path)
     assert sorted(path.name for path in (tmp_path / "out#1" / "one").glob("[!.]*")) == [
-        "mask.nii.gz",
-        "measurements.json",
+        *("automatic.nii.gz", "case.json", "mask.nii.gz", "measurements.json", "probability.npz", "thumbnail.webp")
     ]
 
 

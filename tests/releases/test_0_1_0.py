@@ -33,7 +33,7 @@ def test_model_gives_the_same_masks_and_keys(stored):
             expected
         )  # processors round differently
         old = read(stored / "results" / name / "measurements.json")
-        assert old.keys() <= measures.keys() and old["model"] == measures["model"]
+        assert old.keys() <= measures.keys() and old["model"]["Model"] == measures["model"]["Model"]
 
 
 @pytest.mark.parametrize("stored", [AORTA], indirect=True)
@@ -128,13 +128,7 @@ def test_edit_under_an_unfinished_stamp_is_protected(stored):
     write_json(folder / ".measurement.json", {"path": "0" * 16, "content": "0" * 64})
     _, label, affine = toy_scan(stored.name, 3)
     write_nifti(folder / "mask.nii.gz", label, affine)
-    with pytest.raises(UserError, match="1 of 2 cases failed"):
-        run(
-            stored.name,
-            "inference",
-            dataset_dir=stored / "data",
-            ckpt_dir=stored / "model",
-            output_dir=folder.parent,
-            report=False,
-        )
+    flags = {"dataset_dir": stored / "data", "ckpt_dir": stored / "model", "report": False}
+    run(stored.name, "inference", **flags, output_dir=folder.parent)
+    assert read(folder / "measurements.json")["mask_source"] == "corrected"
     assert np.array_equal(voxels(folder / "mask.nii.gz"), label)

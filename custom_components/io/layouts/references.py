@@ -28,6 +28,11 @@ def scan_of(label: Source, scans: Sequence[Source]) -> Source | None:
 
 def why_unrelated(label: Source, scan: Source) -> str | None:
     """Contours fit any grid, so nothing else would show that they are another patient's."""
+    if label.uids & scan.skipped_uids and not label.uids & scan.uids:
+        return (
+            f"{label.path} was drawn on a reformat or a material map, which is skipped. Give that series without the "
+            "others, or draw on the axial one."
+        )
     if label.uids and scan.uids and not label.uids & scan.uids and label.frame != scan.frame:
         return f"{label.path} was drawn on another series than {scan.path}. Give the series that it refers to."
     return None
