@@ -12,6 +12,7 @@ from custom_components.errors import UserError
 from custom_components.io import Volume, label_of, read_mask, read_scan, source_of, write_dicom_seg
 from custom_components.runtime import Inputs
 from custom_components.workflows.check import check
+from tests.io.structured_reports import table_of
 from tests.io.writers import (
     make_affine,
     write_dicom_series,
@@ -257,11 +258,9 @@ def test_measurements_as_a_structured_report(trained, tmp_path):
     run(AORTA, "inference", dataset_dir=tmp_path / "ct", output_dir=tmp_path / "out", **flags)
     values, report = read(tmp_path / "out/ct/measurements.json"), pydicom.dcmread(tmp_path / "out/ct/measurements.dcm")
     assert report.ContentTemplateSequence[0].TemplateIdentifier == "1500"
-    groups = highdicom.sr.srread(tmp_path / "out/ct/measurements.dcm").content.get_image_measurement_groups()
-    (group,) = (group for group in groups if group.tracking_identifier == "aneurysm")
-    stored = {one.name.meaning: (one.value, one.unit.value) for one in group.get_measurements()}
-    assert stored["Diameter"] == (values["aneurysm"]["max_diameter_mm"], "mm")
-    assert stored["Volume"] == (values["aneurysm"]["volume_mm3"], "mm3")
+    stored = table_of(tmp_path / "out/ct/measurements.dcm")["whole_aorta"]
+    assert stored["81827009"] == (values["aneurysm"]["max_diameter_mm"], "mm")
+    assert stored["118565006"] == (values["aneurysm"]["volume_mm3"], "mm3")
     lumen, thrombus = pydicom.dcmread(tmp_path / "out/ct/segmentation.dcm").SegmentSequence
     assert lumen.SegmentedPropertyCategoryCodeSequence[0].CodeValue == "91723000"
     assert lumen.RecommendedDisplayCIELabValue != thrombus.RecommendedDisplayCIELabValue

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ... import __version__
 from ...errors import UserError
 from ..atomic import atomic_path
+from ..digests import bytes_digest
 from ..quiet import quiet_highdicom, quiet_pydicom
 from ..source import Source, reading
 from .archives import on_disk
@@ -63,6 +65,7 @@ def new_series(number: int, description: str) -> dict[str, Any]:
         "software_versions": __version__,
         "device_serial_number": "0",
         "series_description": f"{description}, for research only",
+        "specific_character_set": "ISO_IR 192",  # UTF-8, as labels and warnings may be in any script
     }
 
 
@@ -72,15 +75,24 @@ def _source_images(frames: list[Frame]) -> list["Dataset"]:
     from pydicom.uid import CTImageStorage, generate_uid
 
     by_file = {frame.file: frame for frame in frames}
+
+    @cache
+    def content() -> list[str]:
+        return [bytes_digest(file).hex() for file in by_file]
+
+    def stand_in(name: str) -> str:
+        """The same UID each time, so that a SEG and an SR of one series share their study."""
+        return generate_uid(entropy_srcs=[name, *content()])
+
     images: list[Dataset] = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in by_file]
-    shared = {keyword: images[0].get(keyword) or generate_uid() for keyword in SHARED_UIDS}
+    shared = {keyword: images[0].get(keyword) or stand_in(keyword) for keyword in SHARED_UIDS}
     has_own_uids = len({image.get("SOPInstanceUID") for image in images} - {None, ""}) == len(images)
-    for image in images:
+    for index, image in enumerate(images):
         for keyword, value in (shared | {keyword: "" for keyword in MAY_BE_EMPTY if keyword not in image}).items():
             setattr(image, keyword, value)
         image.SOPClassUID = image.get("SOPClassUID") or CTImageStorage
         if not has_own_uids:
-            image.SOPInstanceUID = generate_uid()
+            image.SOPInstanceUID = stand_in(f"image {index}")
         if "ImageOrientationPatient" in image:  # highdicom wants these equal to the last digit
             image.ImageOrientationPatient = images[0].ImageOrientationPatient
             image.PixelSpacing = images[0].PixelSpacing
