@@ -80,11 +80,9 @@ def find_neck(field: Volume, surface: Trimesh, scan: Volume) -> Neck:
     if areas[faces].sum() > MAX_CONTACT_SHARE * areas.sum() or projected < MIN_FLATNESS * areas[faces].sum():
         raise Unmeasurable("Bright tissue surrounds the lesion, so it has no distinct neck.")
     places, facing = _voxel_faces(field, scan, Volume(with_crease, hu.affine), surface.triangles_center[faces])
-    diameter = 2 * float(np.sqrt(max(-facing.sum(axis=0) @ normal, voxel_mm**2) / np.pi))
-    ends = longest_chord(np.vstack([places, centre]) @ plane_axes(normal).T)
-    longest = max(
-        float(np.linalg.norm(ends[1] - ends[0])) + voxel_mm / 2, diameter
-    )  # the faces reach beyond their centres
+    longest = _longest_across(surface.vertices[np.unique(surface.faces[faces])], places, normal, field.spacing)
+    # Voxel faces jut out beyond a round neck, and no outline holds more than the circle on its longest chord.
+    diameter = min(2 * float(np.sqrt(max(-facing.sum(axis=0) @ normal, voxel_mm**2) / np.pi)), longest)
     parent = _parent_diameter(Volume(depth * artery, hu.affine), from_lesion, centre, diameter)
     return Neck(faces, centre, normal, diameter, longest, parent, ambiguous)
 
@@ -129,6 +127,16 @@ def _voxel_faces(field: Volume, scan: Volume, artery: Volume, patch: np.ndarray)
         places.append(beside - way * field.affine[:3, axis] / 2)
         vectors.append(np.tile(way * field.voxel_mm3 * np.linalg.inv(field.affine)[axis, :3], (len(beside), 1)))
     return np.vstack(places), np.vstack(vectors)
+
+
+def _longest_across(patch: np.ndarray, places: np.ndarray, normal: np.ndarray, spacing: np.ndarray) -> float:
+    """The longest chord in the neck's plane between the points of ``patch`` that lie on the voxel faces at ``places``.
+
+    They are points of the lesion's surface, so the neck is never longer than the lesion.
+    """
+    on_faces = patch[KDTree(places).query(patch)[0] <= np.linalg.norm(spacing) / 2]
+    ends = longest_chord((on_faces if len(on_faces) >= 3 else patch) @ plane_axes(normal).T)  # fewer span no area
+    return float(np.linalg.norm(ends[1] - ends[0]))
 
 
 def _largest_patch(surface: Trimesh, areas: np.ndarray, touching: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -17,6 +17,6 @@ def blood_hu(vessel: Vessel, scan: Volume) -> tuple[np.ndarray, float]:
     rings = [(one.centroid + one.outline[(spokes * len(one.outline)).astype(int)]) / 2 for one in sections.values()]
     hu = sample(scan, np.array(rings), order=0)
     middles = np.median(hu, axis=1)
-    smoothed = ndimage.median_filter(middles, 9, mode="nearest")
+    smoothed = ndimage.median_filter(middles, 9, mode="mirror")  # a section at the scan's edge lies half outside it
     noise = 1.48 * float(np.median(np.abs(hu - middles[:, None])))
     return np.interp(np.arange(len(vessel.outer.points)), list(sections), smoothed), noise

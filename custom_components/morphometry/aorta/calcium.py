@@ -17,10 +17,11 @@ WALL_MM = 3.0
 PLAIN_HU = 130  # Agatston's
 OVER_BLOOD_HU, OVER_NOISE = 100, 4  # whichever is more
 BONE_FROM_MM = 5.0  # what is as bright this far outside is a vertebra, and so is what adjoins it
+CLIPPED_VOXELS = 20  # noise leaves only a few voxels at the highest value, and clipping piles them up there
 
 
 def calcium_by_station(vessels: dict[str, Vessel], outer: Shape, scan: Volume) -> dict[str, np.ndarray]:
-    """For each vessel, the mm³ that lie nearest to each point of its centreline."""
+    """For each vessel, the mm³ that lie nearest to each point of its centreline. NaN where the scan cannot show it."""
     assert outer.whole_surface is not None and outer.field is not None
     stations = np.vstack([vessel.outer.points for vessel in vessels.values()])
     thresholds = np.concatenate([_thresholds(vessel, scan) for vessel in vessels.values()])
@@ -35,8 +36,16 @@ def calcium_by_station(vessels: dict[str, Vessel], outer: Shape, scan: Volume) -
     bone = KDTree(points[bright & outside & (from_wall > BONE_FROM_MM)])
     on_bone = outside & np.isfinite(bone.query(points, distance_upper_bound=BONE_FROM_MM - 1)[0])
     volumes = np.bincount(nearest[bright & (from_wall <= WALL_MM) & ~on_bone], minlength=len(stations)) * scan.voxel_mm3
+    volumes[thresholds >= _ceiling(scan)] = np.nan
     ends = np.cumsum([len(vessel.outer.points) for vessel in vessels.values()])
     return dict(zip(vessels, np.split(volumes, ends[:-1]), strict=True))
+
+
+def _ceiling(scan: Volume) -> float:
+    """The value at which the scan was clipped, or infinity."""
+    peaks = scan.array.max(axis=(0, 1))
+    at_peak = sum(np.count_nonzero(scan.array[..., k] == peaks[k]) for k in np.flatnonzero(peaks == peaks.max()))
+    return float(peaks.max()) if at_peak >= CLIPPED_VOXELS else np.inf
 
 
 def _thresholds(vessel: Vessel, scan: Volume) -> np.ndarray:

@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ...errors import Notice
 from ...io.volume import Volume
-from ..grid import to_index
 from ..result import Unmeasurable
 from ..vessel.tree import VesselTree
 from .labels import Labels
 from .landmarks import Landmarks
-from .sacs import Sac
+from .sacs import Sac, cuts_of
 from .structure import Stretch
 from .vessels import TRUNK, Vessel
 
@@ -60,10 +57,10 @@ def aorta_limits(
     """The flags, the warnings and the notes."""
     traced = outcome if isinstance(outcome, Traced) else None
     trunk = traced.stretch.trunk if traced else None
-    cuts = [(sac, cut) for sac in (traced.sacs if traced else ()) for cut in _cuts(scan_grid, sac)]
+    cuts = [(sac, cut) for sac in (traced.sacs if traced else ()) for cut in cuts_of(scan_grid, sac)]
     apart = 1 - traced.tree.share if traced else 0
     flags = {
-        "cut_off": any(sac.vessel == TRUNK for sac, _ in cuts),
+        "cut_off": bool(cuts),
         "includes_arch": bool(trunk and trunk.starts_at_arch),
         "bifurcation_found": bool(trunk and trunk.ends_at_bifurcation),
         "has_gap": bool(traced and traced.tree.has_gap),
@@ -89,26 +86,3 @@ def aorta_limits(
     notices = [Notice(code, text.format(**details)) for code, text in SENTENCES.items() if applies[code]]
     warnings += [notice for notice in notices if notice.code not in ROUTINE]
     return {**flags, "z_range_mm": z_range_mm}, warnings, [notice for notice in notices if notice.code in ROUTINE]
-
-
-def _cuts(scan_grid: Volume, sac: Sac) -> list[str]:
-    """Whatever ends the sac before it has narrowed. Every aorta leaves the scan somewhere; that alone is no cut."""
-    trunk, cuts = sac.stretch.trunk, []
-    at_landmarks = (trunk.starts_at_arch or sac.vessel != TRUNK, trunk.ends_at_bifurcation)
-    limits, measured = ((one.start, one.end) for one in (sac.stretch, sac.within))
-    for end in (0, -1):
-        if limits[end] != measured[end]:
-            continue
-        if measured[end] != trunk.positions[end]:
-            cuts.append("the z range")
-        elif not at_landmarks[end]:
-            cuts.append("the edge of the scan" if _at_edge(scan_grid, trunk.points[[end]]) else "the end of the mask")
-    sections = (trunk.sections[index] for index in np.flatnonzero(sac.stretch.stations))
-    if any(section and _at_edge(scan_grid, section.outline) for section in sections):
-        cuts.append("the edge of the scan")
-    return cuts
-
-
-def _at_edge(scan_grid: Volume, points: np.ndarray) -> bool:
-    index = to_index(scan_grid, points)
-    return bool(((index < 0) | (index > np.subtract(scan_grid.array.shape, 1))).any())

@@ -67,7 +67,7 @@ def measure_aorta(
         doubts = [NOT_MEASURABLE if labels.outer.volume_mm3 else NO_AORTA]
     else:
         outer, lumen = found.stretch, _open_stretch(found.vessels[TRUNK], z_range)
-        along = _along(found, labels, scan, z_range)
+        along = _along(found, labels, scan_grid, scan, z_range)
         flags, warnings, notes = aorta_limits(scan_grid, labels, found, z_range_mm)
         doubts = [*shape_doubts(found, labels, scan_grid), *(image_doubts(found, labels, scan) if scan else ())]
     values = {
@@ -125,8 +125,10 @@ def _open_stretch(vessel: Vessel, z_range: tuple[float, float]) -> Stretch | Unm
         return reason
 
 
-def _along(traced: Traced, labels: Labels, scan: Volume | None, z_range: tuple[float, float]) -> dict[str, Any]:
-    sacs, sac = measure_sacs(traced.sacs, traced.landmarks, labels.voxels, traced.vessels)
+def _along(
+    traced: Traced, labels: Labels, scan_grid: Volume, scan: Volume | None, z_range: tuple[float, float]
+) -> dict[str, Any]:
+    sacs, sac = measure_sacs(traced.sacs, traced.landmarks, labels.voxels, traced.vessels, scan_grid)
     return {
         "sac": entry(sac),
         "sacs": [entry(one) for one in sacs],

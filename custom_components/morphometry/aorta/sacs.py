@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from ...io.volume import Volume
 from ..curves import tangents
+from ..grid import to_index
 from ..result import Unmeasurable, missing
 from .labels import THROMBUS
 from .landmarks import Landmarks
@@ -18,11 +19,12 @@ from .vessels import ILIACS, TRUNK, Vessel
 LIMITS_MM = {"thoracic": 40, "suprarenal": 40, "abdominal": 30, "infrarenal": 30, **dict.fromkeys(ILIACS, 18)}
 SAC_KEYS = (
     *("segment", "max_diameter_mm", "max_diameter_ends_ras_mm", "max_diameter_normal_ras", "max_diameter_position_mm"),
-    *("volume_mm3", "thrombus_volume_mm3", "length_mm", "limits_mm", "limits_ras_mm"),
+    *("volume_mm3", "thrombus_volume_mm3", "length_mm", "limits_mm", "limits_ras_mm", "cut_off"),
 )
 WALL_MARGIN_MM = 2.0  # a voxel this far outside its section's outline belongs to a branch or another limb
 LEAST_DIP_MM = 1.5  # a diameter that falls less below the limit does not part two sacs
-NO_SAC = "The abdominal aorta stays under the limits for a sac: 30 mm below the renal arteries, and 40 mm above."
+SHORTEST_SAC_MM = 4.0  # two sections; one alone that passes the limit by less than that dip is a rough wall
+NO_SAC = "No stretch of the abdominal aorta is over the limit for a sac: 30 mm below the renal arteries, 40 mm above."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +62,17 @@ def _over(within: Stretch, excess: np.ndarray) -> list[Stretch]:
         above, below = [first - 1, first], [last + 1, last]
         start = np.interp(0, excess[above], positions[above]) if first else -np.inf
         end = np.interp(0, excess[below], positions[below]) if last + 1 < len(excess) else np.inf
-        stretches.append(within.part(start - 1e-6, end + 1e-6))
+        stretch = within.part(start - 1e-6, end + 1e-6)
+        if stretch.end - stretch.start >= SHORTEST_SAC_MM or excess[first : last + 1].max() >= LEAST_DIP_MM:
+            stretches.append(stretch)
     return stretches
 
 
 def measure_sacs(
-    sacs: list[Sac], landmarks: Landmarks, labels: Volume, vessels: dict[str, Vessel]
+    sacs: list[Sac], landmarks: Landmarks, labels: Volume, vessels: dict[str, Vessel], scan_grid: Volume
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Every sac's measures, and those of the widest that reaches the abdominal aorta."""
-    measures = [_measure(sac, labels) for sac in sacs]
+    measures = [_measure(sac, labels) | {"cut_off": bool(cuts_of(scan_grid, sac))} for sac in sacs]
     top = landmarks.limits()["abdominal"][0]
     abdominal = [one for sac, one in zip(sacs, measures, strict=True) if sac.vessel == TRUNK and sac.stretch.end > top]
     none = missing(SAC_KEYS, NO_SAC if top < vessels[TRUNK].outer.positions[-1] else "The mask ends in the chest.")
@@ -105,3 +109,26 @@ def _labels_within(labels: Volume, stretch: Stretch) -> np.ndarray:
     along = trunk.positions[station] + np.sum((points - trunk.points[station]) * tangents(trunk.points)[station], 1)
     within = (along >= stretch.start) & (along <= stretch.end) & (distances <= reach[nearest])
     return labels.array[tuple(cells[within].T)]
+
+
+def cuts_of(scan_grid: Volume, sac: Sac) -> list[str]:
+    """Whatever ends the sac before it has narrowed. Every aorta leaves the scan somewhere; that alone is no cut."""
+    trunk, cuts = sac.stretch.trunk, []
+    at_landmarks = (trunk.starts_at_arch or sac.vessel != TRUNK, trunk.ends_at_bifurcation)
+    limits, measured = ((one.start, one.end) for one in (sac.stretch, sac.within))
+    for end in (0, -1):
+        if limits[end] != measured[end]:
+            continue
+        if measured[end] != trunk.positions[end]:
+            cuts.append("the z range")
+        elif not at_landmarks[end]:
+            cuts.append("the edge of the scan" if _at_edge(scan_grid, trunk.points[[end]]) else "the end of the mask")
+    sections = (trunk.sections[index] for index in np.flatnonzero(sac.stretch.stations))
+    if any(section and _at_edge(scan_grid, section.outline) for section in sections):
+        cuts.append("the edge of the scan")
+    return cuts
+
+
+def _at_edge(scan_grid: Volume, points: np.ndarray) -> bool:
+    index = to_index(scan_grid, points)
+    return bool(((index < 0) | (index > np.subtract(scan_grid.array.shape, 1))).any())

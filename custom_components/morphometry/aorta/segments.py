@@ -15,6 +15,8 @@ from .vessels import ILIACS, TRUNK, Vessel
 
 SEGMENTS = ("thoracic", "abdominal", "suprarenal", "infrarenal", *ILIACS)
 TOO_LITTLE = "The mask holds too little of it."
+NO_SCAN = "Calcium is found in the scan, and none was given."
+CLIPPED = "The scan's values were clipped below the brightness of calcium. Measure on the original CT."
 UPWARDS = np.array([0.0, 0.0, 1.0])
 TAPER_MM = 10  # a mask often tapers this far before it ends, which is no stenosis
 STEEPEST = np.cos(np.radians(60))  # an axial slice runs along a vessel that leans more
@@ -39,19 +41,21 @@ def measure_segments(
         except Unmeasurable as reason:
             segments[name] = reason
         else:
-            unknown = Unmeasurable("Calcium is found in the scan, and none was given.")
-            deposits = calcium[vessel.name][stretch.stations].sum() if calcium else unknown
+            deposits = _total(calcium[vessel.name][stretch.stations]) if calcium else Unmeasurable(NO_SCAN)
             segments[name] = entry(_measure(vessel, stretch) | {"calcium_mm3": deposits})
     return segments
+
+
+def _total(calcium_mm3: np.ndarray) -> float | Unmeasurable:
+    return Unmeasurable(CLIPPED) if np.isnan(calcium_mm3).any() else float(calcium_mm3.sum())
 
 
 def _measure(vessel: Vessel, stretch: Stretch) -> dict[str, Any]:
     return {
         **stretch.diameter_measures(),
-        "short_axis_mm": stretch.widest_section.width,
+        **_short_axes(vessel, stretch),
         **_axial(vessel, stretch),
         **stretch.course_measures(),
-        "min_lumen_mm": _narrowest_lumen(vessel, stretch),
         **({} if vessel.name == TRUNK else {"profile": stretch.profile()}),
     }
 
@@ -64,12 +68,19 @@ def _axial(vessel: Vessel, stretch: Stretch) -> dict[str, Any]:
     return dict(zip(keys, np.ptp(section.wall_without_branches()[:, :2], axis=0), strict=True))
 
 
-def _narrowest_lumen(vessel: Vessel, stretch: Stretch) -> float | Unmeasurable:
-    """The least short axis of the lumen's sections, which is 0 in an occlusion."""
+def _short_axes(vessel: Vessel, stretch: Stretch) -> dict[str, Any]:
+    """That of the widest section, and the lumen's least, which is 0 in an occlusion.
+
+    Both are taken from the same sections. One that an end face trims, or in which the mask tapers, reads too narrow.
+    """
     outer = vessel.outer
     to_ends = np.minimum(
         outer.positions, np.inf if outer.ends_at_bifurcation else outer.positions[-1] - outer.positions
     )
-    sections = [vessel.lumen.sections[i] for i in np.flatnonzero(stretch.stations & outer.whole & (to_ends > TAPER_MM))]
-    widths = [section.width if section else 0.0 for section in sections]
-    return min(widths) if widths else Unmeasurable("Every section lies at an end of the mask.")
+    clear = np.flatnonzero(stretch.stations & outer.whole & (to_ends > TAPER_MM))
+    pairs = [(wall, vessel.lumen.sections[index]) for index in clear if (wall := outer.sections[index])]
+    widest = max((wall for wall, _ in pairs), key=lambda wall: wall.diameter, default=stretch.widest_section)
+    # The lumen is cut in a plane of its own. Of two cuts through a tube, the one that runs more aslant is the wider.
+    lumens = [min(lumen.width, wall.width) if lumen else 0.0 for wall, lumen in pairs]
+    narrowest = min(lumens) if lumens else Unmeasurable("Every section lies at an end of the mask.")
+    return {"short_axis_mm": widest.width, "min_lumen_mm": narrowest}

@@ -44,8 +44,9 @@ class Section:
 
     @cached_property
     def width(self) -> float:
-        """The extent perpendicular to the chord."""
-        return float(np.ptp(self.outline @ np.cross(self.normal, unit(self.chord[1] - self.chord[0]))))
+        """The extent perpendicular to the chord. In a fold it runs on into the other limb, so the chord is used."""
+        extent = float(np.ptp(self.outline @ np.cross(self.normal, unit(self.chord[1] - self.chord[0]))))
+        return min(extent, self.diameter)
 
     def wall_without_branches(self, flare_mm: float = FLARE * BRANCH_RADIUS_MM) -> np.ndarray:
         clear = KDTree(self.branches).query(self.outline)[0] > flare_mm
