@@ -13,8 +13,10 @@ from scipy import ndimage
 from ..io import Volume
 from ..io.labels.partial import UNKNOWN, as_drawn, comparable, is_told
 from ..morphometry import Morphometry
-from ..transforms.evidence import Candidate, Evidence
+from ..transforms.evidence import Evidence
+from ..transforms.pieces import index_of, values_at
 from ..voxels import bounding_box, crop
+from .froc import Detection, false_positives_at
 from .lesions import match_lesions
 from .overlap import SCORES, score_masks
 
@@ -63,31 +65,35 @@ def score_lesions(
     true_places, our_places = (_places(pieces, affine) for pieces in (matches.true_pieces, matches.predicted_pieces))
     confidences = {piece: evidence.lesion_at(at.mean(0)).confidence for piece, at in our_places.items()}
     measured = {piece: _entry_at(ours, at) for piece, at in our_places.items()} if ours else {}
-    touched = [{n for n, at in true_places.items() if _touches(one, at, true)} for one in evidence.candidates]
+    in_mask = [(confidence, our_places[piece]) for piece, confidence in confidences.items() if confidence is not None]
+    outlines = in_mask if evidence.outlines is None else [(one.confidence, one.places()) for one in evidence.outlines]
+    numbered = Volume(matches.true_pieces, affine)
+    detections = [
+        Detection(confidence, index_of(true, at), set(values_at(numbered, at).tolist()) - {0})
+        for confidence, at in outlines
+    ]
 
     lesions, measures = [], []
     for number in sorted(true_places, key=lambda number: _entry_at(theirs, true_places[number])["number"]):
         truth, partners = _entry_at(theirs, true_places[number]), matches.partners[number]
-        marks = [confidences[piece] for piece in partners]
-        marks += [one.confidence for one, hit in zip(evidence.candidates, touched, strict=True) if number in hit]
         lesion = {key: truth[key] for key in ("number", "volume_mm3", "centroid_ras_mm")}
         lesion["max_diameter_mm"] = truth["max_diameter_mm"] or float(true.spacing.max())  # too small is one voxel
-        lesion["confidence"] = max((mark for mark in marks if mark is not None), default=None)
+        lesion["confidence"] = max((one.confidence for one in detections if number in one.lesions), default=None)
         found_by = sorted(measured[piece]["number"] for piece in partners if ours)
         lesions.append(lesion | {"found": bool(partners), "found_by": found_by})
         if partners and ours:
             measures += measure_rows("lesion", LESION_MEASURES, truth, measured[partners[0]])
 
     false = sorted(our_places.keys() - {piece for partners in matches.partners.values() for piece in partners})
-    false_confidences = [confidences[piece] for piece in false]
-    false_confidences += [one.confidence for one, hit in zip(evidence.candidates, touched, strict=True) if not hit]
     # A mask that a person's points have corrected no longer shows what the model finds by itself.
     is_models_own = evidence.model_doubt is not None and None not in confidences.values() and not evidence.followed
     return {
         "lesions": lesions,
         "false_positives": matches.false_positives,
         "false_marks": sorted(measured[piece]["number"] for piece in false if ours),
-        "false_confidences": false_confidences if is_models_own else None,
+        "false_positives_at": false_positives_at(detections) if is_models_own else None,
+        "lowest_in_mask": min((confidence for confidence, _ in in_mask), default=None),
+        "has_every_threshold": evidence.outlines is not None,
         "pointed": bool(evidence.followed),
         "measures": measures,
     }
@@ -102,9 +108,3 @@ def _places(pieces: np.ndarray, affine: np.ndarray) -> dict[int, np.ndarray]:
 def _entry_at(morphometry: Morphometry, places: np.ndarray) -> dict[str, Any]:
     centroid = places.mean(0)
     return min(morphometry.values["lesions"], key=lambda lesion: math.dist(lesion["centroid_ras_mm"], centroid))
-
-
-def _touches(candidate: Candidate, lesion: np.ndarray, grid: Volume) -> bool:
-    """A candidate has no stored outline, and stands for a ball of its volume."""
-    radius = max((3 * candidate.volume_mm3 / (4 * np.pi)) ** (1 / 3), np.linalg.norm(grid.spacing) / 2)
-    return bool(np.linalg.norm(lesion - candidate.point_ras_mm, axis=1).min() <= radius)

@@ -18,7 +18,7 @@ from .pages import write_page
 from .surface_errors import SURFACES
 from .written import Written
 
-FORMAT_VERSION = 2  # version 1 lacks the curve of the lesions, and is otherwise read as it is
+FORMAT_VERSION = 3  # earlier versions differ only in the curve of the lesions, and are otherwise read as they are
 METRICS, AGREEMENT, SUMMARY, PAGE = "metrics.csv", "agreement.csv", "summary.json", "evaluation.html"
 EVALUATION_FILES = (METRICS, AGREEMENT, SUMMARY, PAGE)
 LEFT_OUT = {

@@ -11,7 +11,7 @@ from scipy import ndimage
 from ..io.volume import Volume
 from ..voxels import ALL_NEIGHBOURS, crop
 from .pieces import box_of, piece_at, pieces_of, places
-from .resample import Grid
+from .resample import Grid, resample_classes
 
 MARKED, SURE = 0.1, 0.9  # between these a network is undecided
 IN_MASK = 0.5
@@ -47,6 +47,17 @@ def outline_of(mark: Mark, probability: Volume) -> Volume:
     if values[grown].max() > mark.confidence:  # it would swallow a surer neighbour
         return Volume(core.astype(np.float32), around.affine)
     return Volume(np.minimum(1, values / mark.confidence) * ndimage.maximum_filter(grown, 3), around.affine)
+
+
+def pieces_on(grid: Grid, mark: Mark, probability: Volume) -> list[Volume]:
+    """What the mark adds to a mask on ``grid`` when it is kept. Nothing, if it is too faint or too small for that."""
+    if mark.confidence <= IN_MASK:
+        return []
+    around = _around(mark.core, probability)
+    values = np.where(around.array > IN_MASK, 0, around.array).astype(np.float32)  # without its neighbours
+    own = around.array[box_of(mark.core, around)]
+    values[box_of(mark.core, around)][mark.core.array] = own[mark.core.array]
+    return pieces_of(resample_classes(values[None], around.affine, grid.part(grid.box_around(Grid.of(around)))))
 
 
 def outline_near(probability: Volume, ras_mm: Sequence[float]) -> Volume | None:
