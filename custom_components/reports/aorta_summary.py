@@ -23,6 +23,7 @@ ALONG = {"sac": ("max_diameter_mm", "segment"), "neck": NECK_KEYS, **dict.fromke
 KEYS = {part: (*WHOLE.get(part, ()), *ALONG.get(part, ())) for part in WHOLE | ALONG}
 COMPARED = WHOLE | dict.fromkeys(("abdominal", *ILIACS), ("max_diameter_mm",))
 FLAGS = ("cut_off", "includes_arch", "bifurcation_found", "has_gap", "in_pieces", "at_kink")
+PLACES = {"abdominal": "abdomen", "thoracic": "chest"} | {name: name.replace("_", " ") for name in ILIACS}
 HEADLINES = {
     "Abdominal diameter of the labels": ("abdominal", "max_diameter_mm", "mm", 1),
     "Sac": ("sac", "volume_mm3", "mL", 0.001),
@@ -34,8 +35,7 @@ def aorta_finding(values: Values) -> str:
     """The abdomen first, and then the widest sac of the chest and of each iliac artery."""
     sac, abdominal = values["sac"], values["segments"]["abdominal"]
     widest = (abdominal or values["aneurysm"])["max_diameter_mm"]
-    is_placed = values["segments"]["thoracic"] or values["segments"]["infrarenal"] or values["segments"]["suprarenal"]
-    place = "" if not is_placed else " in the abdomen" if abdominal else " in the chest"
+    place = "" if not _is_placed(values["segments"]) else " in the abdomen" if abdominal else " in the chest"
     phrases = [f"greatest diameter {widest:.0f} mm{place}"]
     if sac["segment"] in ("suprarenal", "infrarenal"):
         if sac["max_diameter_mm"] < widest:  # the aorta is wider above the renal arteries, but under its limit there
@@ -46,6 +46,21 @@ def aorta_finding(values: Values) -> str:
         if sizes := [one["max_diameter_mm"] for one in values["sacs"] if one["segment"] == segment]:
             phrases.append(f"{segment.replace('_', ' ')} sac {max(sizes):.0f} mm")
     return "; ".join(phrases)
+
+
+def greatest_diameter(values: Values) -> Headline:
+    """The widest section of the chest, the abdomen and the iliac arteries together, with where it lies."""
+    segments = values.get("segments", {})
+    places = PLACES if _is_placed(segments) else PLACES | {"abdominal": ""}
+    # Of equal ones the first wins, so the whole trunk counts only where no segment holds its widest section.
+    parts = [(segments[name], words) for name, words in places.items() if segments.get(name)]
+    part, words = max([*parts, (values["aneurysm"], "")], key=lambda pair: pair[0]["max_diameter_mm"] or 0)
+    return Headline(part, "max_diameter_mm", "mm", note=words)
+
+
+def _is_placed(segments: Values) -> bool:
+    """Whether a landmark shows which part of the aorta this is."""
+    return any(segments.get(name) for name in ("thoracic", "suprarenal", "infrarenal"))
 
 
 def parts_of(values: Values) -> Values:
@@ -62,7 +77,8 @@ def _rows(values: Values) -> list[Values]:
 
 def _headlines(values: Values) -> list[Headline]:
     parts = parts_of(values)
-    return [Headline(parts[part], *shown) for part, *shown in HEADLINES.values()]  # type: ignore[arg-type]
+    others = [Headline(parts[part], key, unit, scale) for part, key, unit, scale in HEADLINES.values()]
+    return [greatest_diameter(values), *others]
 
 
 def _columns(parts: dict[str, tuple[str, ...]]) -> list[str]:
@@ -72,7 +88,7 @@ def _columns(parts: dict[str, tuple[str, ...]]) -> list[str]:
 LAYOUT = Layout(
     (*_columns(WHOLE), *FLAGS, *_columns(ALONG), "lowest_renal_source"),
     _rows,
-    tuple(HEADLINES),
+    ("Greatest diameter anywhere", *HEADLINES),
     _headlines,
     is_measured=lambda values: values["aneurysm"]["max_diameter_mm"] is not None,
 )

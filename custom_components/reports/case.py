@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..io.atomic import write_bytes, write_json
-from ..io.points import ANEURYSM, LESION_KINDS
+from ..io.points import ANEURYSM, LESION_KINDS, NOT_ANEURYSM
 from ..morphometry.aorta import POINT_KINDS
+from ..morphometry.grid import sample
 from .centrelines import write_centrelines
 from .pages import write_page
-from .result import CaseResult
+from .result import AUTOMATIC, CORRECTED, GIVEN, POINTED, CaseResult
 from .review import DOUBTFUL
 from .stl import write_surfaces
 
@@ -22,6 +23,13 @@ REPORT = "report.html"
 THUMBNAIL = "thumbnail.webp"  # kept for the index, which carries a copy
 MAX_CARDS = 6  # further lesions are rows of a table
 MAX_ROWS = 100
+MASK_SOURCES = {
+    AUTOMATIC: "The model's own mask",
+    POINTED: "The model's result, changed by a person's points",
+    CORRECTED: "A mask that a person corrected",
+    GIVEN: "A mask that was given as a file",
+}
+LANDMARK_KINDS = {"lowest_renal": "renal", "bifurcation": "bifurcation"}
 
 
 class Page(NamedTuple):
@@ -42,49 +50,64 @@ def write_case(folder: Path, result: CaseResult, page: Page | None) -> None:
         for name, lines in result.morphometry.centrelines.items():
             write_centrelines(folder / f"{name}_centreline", lines)
         shared = {"result": result, "title": result.title, "doubtful": DOUBTFUL, **result.morphometry.values}
-        write_page(folder / REPORT, page.template, **shared, **page.context)
+        write_page(folder / REPORT, page.template, source=MASK_SOURCES[result.mask_source], **shared, **page.context)
     write_json(folder / MEASUREMENTS, result.as_json())
 
 
 def aorta_page(result: CaseResult) -> Page:
+    from .aorta_summary import greatest_diameter
     from .figures import LANDMARK_NAMES
     from .pictures import aorta_pictures
-    from .viewer import viewer_data
+    from .viewer import PointKinds, Target, viewer_data
 
     values, pictures = result.morphometry.values, aorta_pictures(result)
     parts = {"Widest section": pictures.get("widest")} | {f"Sac {n}": sac for n, sac in enumerate(values["sacs"], 1)}
-    targets = {name: np.mean(part["max_diameter_ends_ras_mm"], 0).tolist() for name, part in parts.items() if part}
+    centres = {name: np.mean(part["max_diameter_ends_ras_mm"], 0).tolist() for name, part in parts.items() if part}
+    targets = [Target(name, centre) for name, centre in centres.items()]
     if not values["aneurysm"]["z_range_mm"]:
-        targets |= {
-            words: mark["ras_mm"] for name, words in LANDMARK_NAMES.items() if (mark := values["landmarks"][name])
-        }
-    viewer = viewer_data(result, targets, POINT_KINDS, even_if_empty=True)
-    return Page("aorta.html", {**pictures, "landmark_names": LANDMARK_NAMES, "viewer": viewer})
+        marks = {name: mark for name in LANDMARK_NAMES if (mark := values["landmarks"][name])}
+        targets += [
+            Target(LANDMARK_NAMES[name], mark["ras_mm"], kind=LANDMARK_KINDS.get(name)) for name, mark in marks.items()
+        ]
+    viewer = viewer_data(result, targets, PointKinds(POINT_KINDS, outside=None if targets else "aorta"))
+    context = {"landmark_names": LANDMARK_NAMES, "greatest": greatest_diameter(values), "viewer": viewer}
+    return Page("aorta.html", pictures | context)
 
 
 def lesions_page(result: CaseResult) -> Page:
     from .pictures import candidate_pictures, lesion_pictures, overview
-    from .viewer import viewer_data
+    from .viewer import PointKinds, Target, viewer_data
 
     lesions = result.morphometry.values["lesions"]
     candidates = result.morphometry.values.get("candidates") or []
-    targets = {f"Lesion {lesion['number']}": lesion["point_ras_mm"] for lesion in lesions}
-    targets |= {f"Candidate {mark['number']}": mark["point_ras_mm"] for mark in candidates}
+    targets = [
+        Target(f"{word} {one['number']}", one["point_ras_mm"], one["max_diameter_mm"] or 1.0)
+        for word, found in (("Lesion", lesions[:MAX_ROWS]), ("Candidate", candidates))
+        for one in found
+    ]
     context = {
-        "cards": [{"lesion": lesion, **lesion_pictures(result, lesion)} for lesion in lesions[:MAX_CARDS]],
+        "cards": [
+            {"lesion": lesion, "hu": _hu_at(result, lesion), **lesion_pictures(result, lesion)}
+            for lesion in lesions[:MAX_CARDS]
+        ],
         "others": lesions[MAX_CARDS:MAX_ROWS],
         "marks": [
             {
                 **mark,
-                "planes": candidate_pictures(result, mark, all_planes=index < MAX_CARDS) if index < MAX_ROWS else {},
+                "hu": _hu_at(result, mark),
+                "planes": candidate_pictures(result, mark) if index < MAX_ROWS else {},
                 "line": points_line(result.name, ANEURYSM, mark["point_ras_mm"]),
             }
             for index, mark in enumerate(candidates)
         ],
         "planes": {} if lesions else overview(result),
-        "viewer": viewer_data(result, targets, LESION_KINDS, with_arteries=True, with_close_ups=True),
+        "viewer": viewer_data(result, targets, PointKinds(LESION_KINDS, ANEURYSM, NOT_ANEURYSM), of_lesions=True),
     }
     return Page("lesions.html", context)
+
+
+def _hu_at(result: CaseResult, found: dict[str, Any]) -> float | None:
+    return float(sample(result.scan, np.array([found["point_ras_mm"]]))[0]) if result.scan else None
 
 
 def points_line(case: str, kind: str, ras_mm: Sequence[float]) -> str:
@@ -100,6 +123,6 @@ def points_line(case: str, kind: str, ras_mm: Sequence[float]) -> str:
 
 def regions_page(result: CaseResult) -> Page:
     from .pictures import overview
-    from .viewer import viewer_data
+    from .viewer import PointKinds, viewer_data
 
-    return Page("regions.html", {"planes": overview(result), "viewer": viewer_data(result, {})})
+    return Page("regions.html", {"planes": overview(result), "viewer": viewer_data(result, [], PointKinds())})

@@ -26,12 +26,13 @@ Values = dict[str, Any]
 
 
 class Headline(NamedTuple):
-    """A measure that the index shows."""
+    """A measure that the index shows, perhaps with a ``note`` under it."""
 
     part: Values
     key: str
     unit: str
     scale: float = 1
+    note: str = ""
 
 
 def _is_usable(values: Values) -> bool:
@@ -88,7 +89,15 @@ def _thumbnail(folder: Path) -> str | None:
 def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) -> dict[str, Any]:
     folder = output_dir / case["case"]
     link = f"./{quote(case['case'])}/{REPORT}" if (folder / REPORT).is_file() else None
-    entry = {"error": None, **dict.fromkeys(REVIEW_COLUMNS), **case, "values": None, "rows": [{}], "link": link, "score": None}
+    entry = {
+        "error": None,
+        **dict.fromkeys(REVIEW_COLUMNS),
+        **case,
+        "values": None,
+        "rows": [{}],
+        "link": link,
+        "score": None,
+    }
     if case["status"] != "done":
         return entry
     try:

@@ -3,22 +3,22 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
 
 from ..morphometry.grid import plane_axes, unit, world_bounds
 from ..voxels import bounding_box, crop
-from .figures import CHORD_COLOUR, data_uri
+from .figures import CHORD_COLOUR, data_uri, pixels_uri
 from .profile import draw_profile
 from .result import CaseResult
-from .slices import STANDARD_PLANES, Plane, draw_length, draw_plane
+from .slices import STANDARD_PLANES, Plane, draw_length, draw_plane, tinted
 from .straightened import draw_straightened, draw_strip
 
 MAX_SACS = 6
 MIN_AORTA_VIEW_MM = 90.0
 MIN_LESION_VIEW_MM = 24.0
 LESION_CONTEXT_MM = 70.0  # enough of the head to tell where the lesion is
-CANDIDATE_VIEW_MM, RING_CLEARANCE_MM = 40.0, 2.0
+CANDIDATE_VIEW_MM, CANDIDATE_PIXELS, RING_CLEARANCE_MM = 30.0, 160, 2.0
 NECK_COLOUR = "#5ce1c0"
 
 
@@ -41,7 +41,7 @@ def aorta_pictures(result: CaseResult) -> dict[str, Any]:
         _draw_trunk(planes[name], plane, centreline, centre, normal, width / 3)
     section = _widest_section(result, widest)
     sacs = [section if sac == widest else _widest_section(result, sac) for sac in values["sacs"][:MAX_SACS]]
-    figures = {"profile": draw_profile(values)}
+    figures = {"profile": draw_profile(values, widest)}
     if len(centreline) > 2:
         figures |= {"straightened": draw_straightened(result), "strip": draw_strip(result)}
     return {"planes": _encoded(planes), "widest": widest, "section": section, "sac_sections": sacs, **_encoded(figures)}
@@ -76,15 +76,19 @@ def lesion_pictures(result: CaseResult, lesion: dict[str, Any]) -> dict[str, dic
     return {"planes": _encoded(planes), "details": _encoded(details)}
 
 
-def candidate_pictures(result: CaseResult, mark: dict[str, Any], *, all_planes: bool) -> dict[str, str]:
-    """The axial plane, or all three, through a mark that is not in the mask, with a ring around it."""
-    size, planes = mark["max_diameter_mm"] or 0.0, {}
-    for name in STANDARD_PLANES if all_planes else ["Axial"]:
-        plane = Plane(np.array(mark["point_ras_mm"]), *STANDARD_PLANES[name], max(CANDIDATE_VIEW_MM, 3 * size))
-        planes[name] = draw_plane(result, plane)
-        ring = Circle((0, 0), size / 2 + RING_CLEARANCE_MM, fill=False, color=CHORD_COLOUR, lw=0.9, ls=":")
-        planes[name].axes[0].add_patch(ring)
-    return _encoded(planes)
+def candidate_pictures(result: CaseResult, mark: dict[str, Any]) -> dict[str, str]:
+    """The three planes through a mark that is not in the mask, with a ring around it.
+
+    A head can have dozens, so these are plain pixels, which are much quicker to make than a figure.
+    """
+    size, pictures = mark["max_diameter_mm"] or 0.0, {}
+    for name, axes in STANDARD_PLANES.items():
+        plane = Plane(np.array(mark["point_ras_mm"]), *axes, max(CANDIDATE_VIEW_MM, 3 * size))
+        points = plane.grid(CANDIDATE_PIXELS)
+        off_ring_mm = np.abs(np.linalg.norm(points - plane.centre, axis=2) - size / 2 - RING_CLEARANCE_MM)
+        ring = (1 - off_ring_mm * CANDIDATE_PIXELS / plane.width_mm).clip(0)[..., None]
+        pictures[name] = pixels_uri((1 - ring) * tinted(result, points) / 255 + ring * to_rgb(CHORD_COLOUR))
+    return pictures
 
 
 def overview(result: CaseResult) -> dict[str, str]:

@@ -4,11 +4,12 @@ import base64
 import gzip
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel
 import numpy as np
 from matplotlib.colors import to_rgb
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from trimesh import Trimesh
 
@@ -25,93 +26,128 @@ from .slices import AIR_HU, WINDOW_HU, labelled_surfaces
 MARGIN_MM = 20.0
 MAX_VOXELS = 2_000_000  # about 2 MB of page
 STORED_HU = (-300.0, 1230.0)  # in one byte, at 6 HU a step
-WHOLE_SCAN_VOXELS = 700_000  # about 3 mm for an abdomen, which is enough to point at its aorta
 WINDOWS_HU = {"Angiography": WINDOW_HU, "Soft tissue": (-160.0, 240.0), "Bone and calcium": STORED_HU}
-COARSE = 1.5  # times the scan's own voxel
-MAX_CLOSE_UPS, CLOSE_UP_MM, FINEST_CLOSE_UP_MM = 10, 30.0, 0.5  # about 0.2 MB each
+WIDE_MM = 90.0  # in a wider region a small lesion is only a dot, and the voxels become coarse
+FINEST_CLOSE_UP_MM = 0.5
+CLOSE_UP_VOXELS = 60  # along a side, at most; the close-up of a large lesion has larger voxels
+# The sides of the close-ups, in turn. At 0.5 mm the first ten take about 0.2 MB each, and the others a third of that.
+CLOSE_UPS_MM = (30.0,) * 10 + (20.0,) * 110
+CLEARANCE_MM = 5.0  # what a view must show around a place
 MAX_TRIANGLES = 60_000
 THROMBUS_OPACITY = 0.5
-ARTERY_COLOUR = "#d9d4cc"
+ARTERY_COLOUR, ARTERY_OPACITY = "#d9d4cc", 0.5  # a lesion behind its artery still shows
+
+
+class Target(NamedTuple):
+    """A place that has a button in the viewer.
+
+    ``size_mm`` is that of a lesion or a candidate, and ``kind`` is the kind of point that moves a landmark.
+    """
+
+    name: str
+    ras: Sequence[float]
+    size_mm: float = 0.0
+    kind: str | None = None
+
+
+class PointKinds(NamedTuple):
+    """The ``names`` that ``--points`` takes, and the kind to offer outside and inside the mask, if one is evident."""
+
+    names: Sequence[str] = ()
+    outside: str | None = None
+    inside: str | None = None
 
 
 def viewer_data(
-    result: CaseResult,
-    targets: dict[str, list[float]],
-    point_kinds: Sequence[str] = (),
-    *,
-    with_arteries: bool = False,
-    with_close_ups: bool = False,
-    even_if_empty: bool = False,
+    result: CaseResult, targets: Sequence[Target], kinds: PointKinds, *, of_lesions: bool = False
 ) -> dict[str, Any] | None:
-    """None where there is nothing to show.
+    """None where there is nothing to show. The views hold the targets, and the places of all doubts and warnings.
 
     Args:
-        targets: named RAS points that the reader can jump to. The places of the review's doubts are added.
-        point_kinds: those that the reader can take a line for ``--points`` of.
-        with_close_ups: where the targets lie so far apart that the region is coarse, give the first a finer one each.
-        even_if_empty: with no mask, show the whole scan, so that the reader can point at what was missed.
+        of_lesions: add the arteries in 3D and, where the region is wide, a close-up of each place.
     """
-    bounds, step = _region(result, list(targets.values()), even_if_empty)
-    if bounds is None:
+    flagged = [doubt.ras_mm for doubt in result.review.doubts] + [warning.ras_mm for warning in result.warnings]
+    places = [*targets, *(Target("", ras) for ras in flagged if ras)]
+    if (bounds := _region(result, places)) is None:
         return None
-    hu, labels = _resampled(result, bounds, step)
-    views = [_view(hu, labels)]
-    places: list[dict[str, Any]] = [{"name": name, "ras": point, "view": 0} for name, point in targets.items()]
+    step = max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / MAX_VOXELS))
+    hu, labels = _resampled(result.mask, result.scan, bounds, step)
+    _keep_lesions(labels, result.morphometry.values.get("lesions", ()))
     finest = max(result.mask.spacing.min(), FINEST_CLOSE_UP_MM)
-    if with_close_ups and step > COARSE * finest:
-        for place, point in zip(places[:MAX_CLOSE_UPS], targets.values(), strict=False):
-            place["view"] = len(views)
-            views.append(_view(*_resampled(result, point + np.outer([-1, 1], [CLOSE_UP_MM / 2] * 3), finest)))
-    for number, doubt in enumerate(result.review.doubts, 1):
-        if doubt.ras_mm:
-            view = next((one["view"] for one in places if np.allclose(one["ras"], doubt.ras_mm, atol=0.1)), 0)
-            places.append({"name": f"Reason {number}", "ras": doubt.ras_mm, "view": view, "inline": True})
+    is_wide = of_lesions and np.ptp(bounds, axis=0).max() > WIDE_MM
+    close_ups = _close_ups(result, [one for one in places if is_wide or not _holds(bounds, one.ras)], finest)
     surfaces = labelled_surfaces(result)
     meshes = [_mesh(mesh, LABEL_COLOURS[label], THROMBUS_OPACITY if label == 2 else 1) for label, mesh in surfaces]
-    if with_arteries and surfaces and (arteries := _arteries(hu, labels.array > 0)) is not None:
-        meshes.append(_mesh(arteries, ARTERY_COLOUR, 1))
+    if of_lesions and surfaces and (arteries := _arteries(hu, labels.array > 0)) is not None:
+        meshes.append(_mesh(arteries, ARTERY_COLOUR, ARTERY_OPACITY))
     return {
-        "views": views,
+        "views": [_view(hu, labels), *close_ups],
+        "storedHu": STORED_HU if result.scan else None,
         "maskOpacity": 0.35 if result.scan else 0.9,
         "windows": [{"name": name, "hu": window} for name, window in WINDOWS_HU.items()],
         "colours": [_rgb(colour) for colour in LABEL_COLOURS.values()],
         "meshes": meshes,
-        "targets": places,
+        "targets": [target._asdict() for target in targets],
         "case": result.name,
-        "pointKinds": list(point_kinds),
+        "pointKinds": kinds._asdict(),
     }
 
 
-def _region(result: CaseResult, targets: list[list[float]], even_if_empty: bool) -> tuple[np.ndarray | None, float]:
-    """The RAS bounds to show, and the size of a voxel at which they fit in the page."""
-    box = bounding_box(result.mask.array)
-    points = [*targets, *(world_bounds(crop(result.mask, box)) if box else ())]
-    if points:
-        bounds, voxels = np.array([np.min(points, axis=0) - MARGIN_MM, np.max(points, axis=0) + MARGIN_MM]), MAX_VOXELS
-    elif even_if_empty and result.scan and all(warning.code != "wrong_body_part" for warning in result.warnings):
-        bounds, voxels = world_bounds(result.scan), WHOLE_SCAN_VOXELS
-    else:
-        return None, 0.0
-    return bounds, max(result.mask.spacing.min(), np.cbrt(np.ptp(bounds, axis=0).prod() / voxels))
+def view_of(mask: Volume, scan: Volume | None, bounds: ArrayLike, step_mm: float) -> dict[str, Any]:
+    """An entry of the viewer's ``views``: the mask and the scan within RAS ``bounds`` (2, 3), at this voxel size."""
+    return _view(*_resampled(mask, scan, np.asarray(bounds, float), step_mm))
 
 
-def _resampled(result: CaseResult, bounds: np.ndarray, step: float) -> tuple[Volume, Volume]:
-    """The scan and the mask. Each lesion keeps at least a voxel, however coarse the grid."""
-    labels = resample(result.mask, bounds, step, order=0)
-    for lesion in result.morphometry.values.get("lesions", ()):
-        cell = np.rint(to_index(labels, np.array(lesion["point_ras_mm"]))).astype(int)
-        if ((cell >= 0) & (cell < labels.array.shape)).all():
-            labels.array[tuple(cell)] = max(labels.array[tuple(cell)], 1)
-    if result.scan is None:
-        return Volume(np.full(labels.array.shape, AIR_HU), labels.affine), labels
-    return resample(result.scan, bounds, step, outside=AIR_HU), labels
+def _region(result: CaseResult, places: Sequence[Target]) -> np.ndarray | None:
+    """The RAS bounds around the mask and the places. With no mask it is the whole scan, to show what was missed."""
+    whole, box = world_bounds(result.mask), bounding_box(result.mask.array)
+    if box is None and result.scan:
+        return None if any(warning.code == "wrong_body_part" for warning in result.warnings) else whole
+    # A mistyped point far outside the scan would make everything coarse, so it gets a close-up instead.
+    points = [place.ras for place in places if _holds(whole, place.ras)]
+    points += list(world_bounds(crop(result.mask, box))) if box else []
+    return np.array([np.min(points, axis=0) - MARGIN_MM, np.max(points, axis=0) + MARGIN_MM]) if points else None
 
 
-def _view(hu: Volume, labels: Volume) -> dict[str, str]:
-    slope = (STORED_HU[1] - STORED_HU[0]) / 255
+def _close_ups(result: CaseResult, places: Sequence[Target], finest_mm: float) -> list[dict[str, Any]]:
+    """Places that lie close together share one."""
+    views: list[dict[str, Any]] = []
+    for place in places:
+        reach = place.size_mm / 2 + CLEARANCE_MM
+        if len(views) < len(CLOSE_UPS_MM) and not any(_holds(view["bounds"], place.ras, reach) for view in views):
+            side = max(CLOSE_UPS_MM[len(views)], 2 * reach + place.size_mm / 2)
+            bounds = np.add(place.ras, np.outer([-0.5, 0.5], [side] * 3))
+            views.append(view_of(result.mask, result.scan, bounds, max(finest_mm, side / CLOSE_UP_VOXELS)))
+    return views
+
+
+def _holds(bounds: ArrayLike, ras: Sequence[float], margin_mm: float = 0.0) -> bool:
+    low, high = np.asarray(bounds)
+    return bool(((low + margin_mm <= ras) & (ras <= high - margin_mm)).all())
+
+
+def _resampled(mask: Volume, scan: Volume | None, bounds: np.ndarray, step_mm: float) -> tuple[Volume, Volume]:
+    labels = resample(mask, bounds, step_mm, order=0)
+    if scan is None:
+        return Volume(np.full_like(labels.array, AIR_HU), labels.affine), labels
+    return resample(scan, bounds, step_mm, outside=AIR_HU), labels
+
+
+def _keep_lesions(labels: Volume, lesions: Sequence[dict[str, Any]]) -> None:
+    """Each lesion keeps at least a voxel, however coarse the grid."""
+    for lesion in lesions:
+        cell = tuple(np.rint(to_index(labels, np.array(lesion["point_ras_mm"]))).astype(int))
+        labels.array[cell] = max(labels.array[cell], 1)
+
+
+def _view(hu: Volume, labels: Volume) -> dict[str, Any]:
+    low, high = STORED_HU
+    slope = (high - low) / 255
     return {
-        "scan": _nifti(Volume(np.rint(np.interp(hu.array, STORED_HU, (0, 255))), hu.affine), slope, STORED_HU[0]),
+        "scan": _nifti(Volume(np.rint((hu.array.clip(low, high) - low) / slope), hu.affine), slope, low),
         "mask": _nifti(Volume(np.where(labels.array > max(LABEL_COLOURS), 0, labels.array), labels.affine)),
+        "bounds": world_bounds(labels).tolist(),
+        "stepMm": float(labels.spacing[0]),
     }
 
 

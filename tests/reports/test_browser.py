@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from custom_components.reports.verdict import write_verdict
 from tests.reports.writing import write_case, write_cohort
 
 HOSTILE = 'site 1/患者 #2?<img src=x onerror="window.ran=1"><script>window.ran=1<!--'
+SCREENS = [(768, 100), (768, 150), (1024, 100), (1080, 150), (1440, 150), (400, 100)]  # pixels, and text in percent
 NO_WEBGL = "HTMLCanvasElement.prototype.getContext = () => null"
 
 
@@ -28,14 +30,15 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails the test if it logs an error or asks for anything but itself."""
-    page = browser.new_page(viewport={"width": 1080, "height": 700})
-    page.set_default_timeout(120_000)
+    context = browser.new_context(viewport={"width": 1080, "height": 700})
+    context.set_default_timeout(120_000)
+    page = context.new_page()
     errors, requests = [], []
     page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("request", lambda request: None if request.is_navigation_request() else requests.append(request.url))
     yield page
-    page.close()
+    context.close()
     assert not errors
     assert not [url for url in requests if not url.startswith(("data:", "blob:"))]
 
@@ -49,6 +52,28 @@ def output(aorta, tmp_path_factory):
     return folder
 
 
+def opened(page, folder):
+    """A report with its viewer started and open."""
+    page.goto((folder / "report.html").as_uri())
+    page.wait_for_selector("#viewer.ready", state="attached")
+    page.get_by_role("button", name="Open the viewer").click()
+    return page
+
+
+def settle(page):
+    page.wait_for_selector("#viewer:not([aria-busy=true])")
+
+
+def overflowing(page, width, text_percent):
+    """The elements that leave the screen or cut off their own text, in a window of this width."""
+    page.set_viewport_size({"width": width, "height": 1024})
+    page.evaluate(f"document.documentElement.style.fontSize = '{15 * text_percent / 100}px'")
+    return page.evaluate("""[...document.querySelectorAll("html, main, main *:not(input, select)")].filter((one) =>
+        one.getBoundingClientRect().right > innerWidth + 1 || (one.clientWidth && one.scrollWidth > one.clientWidth + 1)
+        || (getComputedStyle(one).overflowY === "hidden" && one.scrollHeight > one.clientHeight + 1)
+    ).map((one) => one.outerHTML.slice(0, 80))""")
+
+
 def colours(page, selector):
     """Where a canvas shows the first label's red and the second's blue, as (row, column) pairs."""
     pixels = imread(io.BytesIO(page.locator(selector).screenshot()))
@@ -60,8 +85,7 @@ def colours(page, selector):
 
 
 def test_the_viewer_draws_the_aorta_the_right_way_round(page, output):
-    page.goto((output / HOSTILE / "report.html").as_uri())
-    page.wait_for_selector("#viewer.ready")
+    opened(page, output / HOSTILE)
     lumen, thrombus = colours(page, "#surfaces")
     assert len(lumen) > 500 and len(thrombus) > 500
     assert (thrombus.mean(axis=0) < lumen.mean(axis=0)).all()  # from the front, right and superior is left and up
@@ -74,11 +98,10 @@ def test_the_viewer_draws_the_aorta_the_right_way_round(page, output):
 
 def test_the_viewer_jumps_to_a_lesion(page, lesions, tmp_path):
     write_case(tmp_path, lesions)
-    page.goto((tmp_path / "report.html").as_uri())
-    page.wait_for_selector("#viewer.ready")
-    assert page.locator(".card").count() == 2
+    assert opened(page, tmp_path).locator(".card").count() == 2
     assert len(colours(page, "#surfaces")[0]) > 200
     page.get_by_role("button", name="Lesion 2").click()
+    settle(page)
     position = page.evaluate("Array.from(viewers.slices.frac2mm(viewers.slices.scene.crosshairPos))")
     assert position[:3] == pytest.approx([-8, 3.5, 0], abs=0.7)
 
@@ -86,6 +109,7 @@ def test_the_viewer_jumps_to_a_lesion(page, lesions, tmp_path):
 def test_the_report_reads_and_prints_without_webgl(page, output, aorta):
     page.add_init_script(NO_WEBGL)
     page.goto((output / HOSTILE / "report.html").as_uri())
+    page.get_by_role("button", name="Open the viewer").click()
     assert "needs JavaScript and WebGL" in page.inner_text("#viewer")
     assert f"{aorta.morphometry.values['aneurysm']['max_diameter_mm']:.1f}" in page.inner_text(".tile")
     drawn = page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)")
@@ -104,3 +128,21 @@ def test_users_text_stays_text_and_the_index_links_to_the_report(page, output):
     assert page.inner_text("h1") == HOSTILE and page.evaluate("window.ran") is None
     assert page.inner_text(".warnings") == "A <i>warning</i>."
     assert "a test <b>model</b>" in page.inner_text(".facts")
+
+
+@pytest.mark.parametrize("case", ["aorta", "lesions"])
+def test_a_report_fits_small_screens_and_large_text(page, case, request, tmp_path):
+    write_case(tmp_path, request.getfixturevalue(case))
+    page.add_init_script(NO_WEBGL)
+    page.goto((tmp_path / "report.html").as_uri())
+    for screen in SCREENS:
+        assert overflowing(page, *screen) == [], screen
+
+
+def test_a_report_says_where_its_mask_came_from_and_shows_the_verdict(page, lesions, tmp_path):
+    write_case(tmp_path, replace(lesions, mask_source="corrected"))
+    write_verdict(tmp_path, tmp_path, {"verdict": "excluded", "reviewer": "<b>Ng", "review_note": "Motion"})
+    page.add_init_script(NO_WEBGL)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert "A mask that a person corrected" in page.inner_text("header")
+    assert page.inner_text("#verdict") == "Excluded by <b>Ng. Note: Motion"

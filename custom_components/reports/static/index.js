@@ -2,22 +2,29 @@
 (() => {
   const table = document.getElementById("cohort");
   const [search, show, count] = ["search", "show", "count"].map((id) => document.getElementById(id));
-  const headings = [...table.tHead.rows[0].cells];
+  const headings = [...document.getElementById("headings").cells];
   const byUrgency = [...table.tBodies[0].rows];
   const words = new Map(byUrgency.map((row) => [row, row.textContent.toLowerCase()]));
   const collator = new Intl.Collator(undefined, { numeric: true });
   const scoreColumn = headings.findIndex((heading) => heading.hasAttribute("aria-sort"));
 
-  // The order and the filters last as long as the tab, so that they are still there after a visit to a report.
-  const state = { column: scoreColumn, descending: true, search: "", show: "" };
-  function withStorage(use) {
-    try {
-      use(sessionStorage);
-    } catch {
-      // The browser forbids storage, so the list starts afresh each time.
+  // A tab keeps its own order and filters, and a new tab starts from those that were last used for this folder.
+  const key = `aneurysm-bundles ${new URL(".", location.href).pathname}`;
+  const [THIS_TAB, ALL_TABS] = ["sessionStorage", "localStorage"];
+  const state = { column: scoreColumn, descending: true, search: "", show: "", order: [] };
+  function withStorage(names, use) {
+    for (const name of names) {
+      try {
+        use(window[name]);
+      } catch {
+        // The browser forbids storage, so the list starts afresh each time.
+      }
     }
   }
-  withStorage((storage) => Object.assign(state, JSON.parse(storage.getItem(location.pathname))));
+  const remember = (...names) => withStorage(names, (storage) => storage.setItem(key, JSON.stringify(state)));
+  withStorage([ALL_TABS, THIS_TAB], (storage) => Object.assign(state, JSON.parse(storage.getItem(key))));
+  // The same address may have served another bundle's list, with more columns.
+  if (!headings[state.column]) Object.assign(state, { column: scoreColumn, descending: true });
 
   function sorted() {
     if (state.column === scoreColumn && state.descending) return byUrgency;
@@ -35,28 +42,42 @@
 
   function update(changes) {
     Object.assign(state, changes);
-    withStorage((storage) => storage.setItem(location.pathname, JSON.stringify(state)));
     const rows = sorted();
+    state.order = rows.map((row) => row.id);
+    remember(THIS_TAB, ALL_TABS);
     if (rows.some((row, index) => row.sectionRowIndex !== index)) table.tBodies[0].replaceChildren(...rows);
     for (const row of rows) row.hidden = !matches(row);
     for (const heading of headings) heading.removeAttribute("aria-sort");
     headings[state.column].setAttribute("aria-sort", state.descending ? "descending" : "ascending");
-    count.textContent = `${rows.filter(matches).length} of ${rows.length} shown`;
+    const shown = rows.filter(matches).length;
+    const filters = [state.show && show.selectedOptions[0].text, state.search.trim() && `Search for “${state.search}”`].filter(Boolean);
+    count.textContent = `${shown} of ${rows.length} shown`;
+    document.getElementById("selection").textContent = filters.length ? `Filtered to ${shown} of ${rows.length} cases. ${filters.join(". ")}.` : "";
   }
 
-  const after = new URLSearchParams(location.search).get("after");
-  if (after !== null) {
-    const rows = sorted();
-    const later = rows.slice(rows.findIndex((row) => row.id === `case-${after}`) + 1);
-    const link = later.filter(matches).map((row) => row.querySelector("a")).find(Boolean);
+  // A correction changes a case's figures, and so its rank. "Next case" keeps to the order that the reader last saw.
+  function linkAfter(name) {
+    state.order = [...new Set([...state.order, ...sorted().map((row) => row.id)])];
+    const later = state.order.slice(state.order.indexOf(`case-${name}`) + 1).map((id) => document.getElementById(id));
+    return later.find((row) => row && matches(row) && row.querySelector("a"))?.querySelector("a");
+  }
+
+  const address = new URL(location.href);
+  if (address.searchParams.has("after")) {
+    const link = linkAfter(address.searchParams.get("after"));
     if (link) {
+      remember(THIS_TAB);
       table.hidden = true; // laying out a long list would only delay the next page
       return location.replace(link.href);
     }
-    const end = Object.assign(document.createElement("p"), { className: "review", textContent: "That was the last case." });
+    const end = Object.assign(document.createElement("p"), { className: "review screen-only", textContent: "That was the last case." });
     table.before(end);
+    address.searchParams.delete("after");
+    history.replaceState(null, "", address); // or a reload could forward to a report
   }
 
+  // A link may be opened in a new tab, which must follow this list and not one that another tab shows.
+  for (const type of ["pointerdown", "keydown"]) table.addEventListener(type, () => remember(ALL_TABS));
   headings.forEach((heading, column) =>
     heading.querySelector("button")?.addEventListener("click", () => {
       update({ column, descending: column === state.column ? !state.descending : heading.dataset.sort === "number" });
