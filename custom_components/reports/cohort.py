@@ -26,12 +26,13 @@ Values = dict[str, Any]
 
 
 class Headline(NamedTuple):
-    """A measure that the index shows."""
+    """A measure that the index shows, perhaps with a ``note`` under it."""
 
     part: Values
     key: str
     unit: str
     scale: float = 1
+    note: str = ""
 
 
 def _is_usable(values: Values) -> bool:
