@@ -1,6 +1,6 @@
 """Errors and warnings. Each has a code for programs, and a sentence for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -36,7 +36,7 @@ class Notice(str):
     code: str
     ras_mm: tuple[float, ...] | None
 
-    def __new__(cls, code: str, text: str, ras_mm: Sequence[float] | None = None) -> "Notice":
+    def __new__(cls, code: str, text: str, ras_mm: Iterable[float] | None = None) -> "Notice":
         notice = super().__new__(cls, text)
         notice.code, notice.ras_mm = code, None if ras_mm is None else tuple(map(float, ras_mm))
         return notice

@@ -111,7 +111,7 @@ def _entry(output_dir: Path, bundle: str, layout: Layout, case: dict[str, Any]) 
         return entry | {"status": "failed", "error": str(error)}
     except (KeyError, TypeError):
         pass
-    problem = f"{folder / MEASUREMENTS} is not a result of this version of {bundle}. Run again with --overwrite true."
+    problem = f"{folder / MEASUREMENTS} is not a result of this version of {bundle}. Run aneurysm-bundles update."
     return entry | {"status": "failed", "error": problem}
 
 

@@ -23,7 +23,7 @@ from ..reports.dicom import DICOM_SEG, DICOM_SR
 from ..tasks import Task
 from .lock import exclusive
 from .migrations import LEGACY_FILES, legacy_case
-from .record import Record
+from .record import Record, ScanIdentity, Segmentation
 from .review import REVIEW, Review
 
 CORRECTED_MASK, PROBABILITY, OUTLINES = "corrected.nii.gz", "probability.npz", "outlines.json"
@@ -83,6 +83,14 @@ class Case:
         points = {one.point: one for one in (*self._legacy.review.points, *review.points)}
         z_range_mm = review.z_range_mm or self._legacy.review.z_range_mm
         return replace(review, points=tuple(points.values()), z_range_mm=z_range_mm)
+
+    @property
+    def scan(self) -> ScanIdentity | None:
+        return self.record.scan if self.record else None
+
+    @property
+    def segmentation(self) -> Segmentation | None:
+        return self.record.segmentation if self.record else None
 
     def digest(self, name: str) -> str | None:
         if name in self.listing and name not in self._digests:

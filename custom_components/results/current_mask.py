@@ -23,6 +23,7 @@ from ..transforms.pieces import box_of, piece_at, pieces_of
 from .case import CORRECTED_MASK, PROBABILITY, Case
 from .model_output import Outlines, read_probability
 from .review import Review
+from .sources import ScanFile
 
 OVERRULED = "point_overruled"
 NO_MASK = "{} has lost the model's mask, or a run was stopped while it wrote that. Segment its scan again."
@@ -59,8 +60,8 @@ class Masks:
         in_memory: masks that need not be read again, by their files' names.
     """
 
-    def __init__(self, case: Case, scan: Scan | None, in_memory: dict[str, Volume] | None = None) -> None:
-        self.case, self.scan, self.in_memory = case, scan, in_memory or {}
+    def __init__(self, case: Case, scan: ScanFile | None, in_memory: dict[str, Volume] | None = None) -> None:
+        self.case, self.scan, self.in_memory = case, scan.scan if scan else None, in_memory or {}
         self.superseded: list[str] = []
 
     @cached_property
@@ -81,6 +82,10 @@ class Masks:
     def read(self, source: Source) -> MaskFile:
         mask = self.in_memory.get(source.path.name) or read_mask(source, labels=self.case.task.labels, like=self.grid)
         return MaskFile(source.path, mask, content_digest(mask))
+
+    def require_one_grid(self) -> None:
+        """Refuses a scan on whose grid the case's own mask does not lie."""
+        _ = self.base
 
     @property
     def written(self) -> MaskFile:
@@ -137,7 +142,7 @@ def current_mask(masks: Masks, review: Review, outlines: Outlines) -> CurrentMas
     case, start = masks.case, masks.correction or masks.base
     if start is None:
         raise UserError(NO_MASK.format(case.name))
-    segmentation = case.record.segmentation if case.record else None
+    segmentation = case.segmentation
     warnings = segmentation.notices if segmentation else []
     review = review.with_points_placed_on(masks.correction.digest if masks.correction else "")
     if start is masks.automatic and segmentation:
@@ -170,7 +175,7 @@ def _with_lesion_points(current: CurrentMask, masks: Masks, outlines: Outlines) 
     placed = [one for one in current.review.points if one.point.kind in LESION_KINDS]
     if set(known.followed) - {one.point for one in placed}:  # an earlier release stored no mask without them
         raise UserError(NO_MASK.format(case.name))
-    points, warnings = [one.point for one in placed if one.point not in known.followed], []
+    points, warnings = [one.point for one in placed if one.point not in known.followed], list[Notice]()
     if masks.correction:
         earlier = [one.point for one in placed if one.placed_on != masks.correction.digest]
         kept, warnings = _beside_later_correction(earlier, current.mask)

@@ -144,9 +144,9 @@ class Results:
                 failures |= {status["case"]: {"run": run, "error": status["error"]}} if status["error"] else {}
             write_json(self.path / FAILURES, {"format_version": FORMAT_VERSION, "cases": failures})
             names = self.names()
-            rows = [self._row(name, failures.get(name, {}).get("error")) for name in names]
+            rows = [row for name in names if (row := self._row(name, failures.get(name, {}).get("error")))]
             rows += [_failed(case, failure["error"]) for case, failure in failures.items() if case not in names]
-            rows = sorted(filter(None, rows), key=lambda row: row["case"])
+            rows.sort(key=lambda row: row["case"])
             write_cohort(self.written(), self.task.name, self.task.title, self.task.layout, rows)
 
     def failures(self) -> dict[str, dict[str, Any]]:
@@ -154,7 +154,7 @@ class Results:
         return read_json(path)["cases"] if path.is_file() else legacy_failures(self.path)
 
     def is_current(self, case: Case) -> bool:
-        return case.is_current and not self.sources.has_changed(case.name, case.record and case.record.scan)
+        return case.is_current and not self.sources.has_changed(case.name, case.scan)
 
     def is_settled(self, name: str) -> bool:
         """Whether an update has nothing to add to what the case's files say."""
@@ -166,8 +166,7 @@ class Results:
 
     def known_scan(self, name: str) -> ScanIdentity | None:
         with suppress(UserError):
-            if record := Case(self.path, name, self.task).record:
-                return record.scan
+            return Case(self.path, name, self.task).scan
         return None
 
     def _row(self, name: str, error: str | None) -> Status | None:

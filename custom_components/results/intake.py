@@ -78,14 +78,16 @@ def import_mask(
         return case
     name = CORRECTED_MASK if record.segmentation else GIVEN_MASK
     is_new_version = bool(record.imported and record.imported[0] == origin[0])
-    masks = Masks(case, scan and scan.scan)
+    masks = Masks(case, scan or results.sources.scan(case.name, case.scan))
     grid = masks.scan if is_new_version and name == GIVEN_MASK else masks.grid
     try:
         mask = read(grid)
+        if not is_new_version:
+            masks.require_one_grid()
     except UserError:
-        if scan or not grid:
+        if is_new_version or not case.record:
             raise
-        read(None)  # a mask that can be read, but only on another grid, is another patient's
+        read(scan.scan if scan else None)  # a mask that can be read, but only on another grid, is another patient's
         _refuse(results, case, ANOTHER_INPUT)
         return import_mask(results, case.set_aside(), scan, source, read, digest)
     if problem := case.task.mask_problem(mask, masks.scan):
@@ -115,7 +117,7 @@ def import_case(results: Results, case: Case, other: Case) -> Case:
         if case.record.imported != [origin[0], _state(case)]:
             _refuse(results, case, "a review of its own")
         case = case.set_aside()
-    results.sources.take_over(Sources(other.root), case.name, other.record and other.record.scan)
+    results.sources.take_over(Sources(other.root), case.name, other.scan)
     copy = other.copy_to(case)
     assert copy.record
     return copy.commit(replace(copy.record, imported=origin), keep=list(copy.record.written))

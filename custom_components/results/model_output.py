@@ -12,7 +12,7 @@ from ..errors import Notice
 from ..io import Volume, read_json, write_json
 from ..io.atomic import atomic_path
 from ..io.points import Point
-from ..transforms.corrections import Outline
+from ..transforms.corrections import PointOutline
 from .record import stored_notices
 
 FORMAT_VERSION = 1
@@ -21,15 +21,15 @@ FORMAT_VERSION = 1
 class Outliner(Protocol):
     """A model that is ready to follow points in one scan. Each outline is a part of the scan's grid."""
 
-    def lesion_at(self, point: Point) -> Outline: ...
+    def lesion_at(self, point: Point) -> PointOutline: ...
 
-    def vessel_at(self, points: Sequence[Point]) -> Outline: ...
+    def vessel_at(self, points: Sequence[Point]) -> PointOutline: ...
 
 
 def write_probability(path: Path, probability: Volume) -> None:
     """Nearly all of a head's map is 0, so only the other voxels are stored."""
     indices = np.flatnonzero(probability.array)
-    grid = {"shape": probability.array.shape, "affine": probability.affine}
+    grid: dict[str, Any] = {"shape": probability.array.shape, "affine": probability.affine}
     with atomic_path(path) as partial:
         np.savez_compressed(
             partial, format_version=FORMAT_VERSION, indices=indices, values=probability.array.flat[indices], **grid
@@ -56,16 +56,16 @@ class Outlines:
         self.model, self.outliner = model, outliner
         self.has_new = self.is_incomplete = False
 
-    def lesion_at(self, point: Point) -> Outline | None:
+    def lesion_at(self, point: Point) -> PointOutline | None:
         return self._outline([point], lambda outliner: outliner.lesion_at(point))
 
-    def vessel_at(self, points: Sequence[Point]) -> Outline | None:
+    def vessel_at(self, points: Sequence[Point]) -> PointOutline | None:
         return self._outline(points, lambda outliner: outliner.vessel_at(points))
 
     def write(self, path: Path) -> None:
         write_json(path, {"format_version": FORMAT_VERSION, "outlines": self.stored})
 
-    def _outline(self, points: Sequence[Point], draw: Callable[[Outliner], Outline]) -> Outline | None:
+    def _outline(self, points: Sequence[Point], draw: Callable[[Outliner], PointOutline]) -> PointOutline | None:
         key = "; ".join(f"{point.kind} {list(point.ras_mm)}" for point in points)
         entry = self.stored.get(key)
         if (entry is None or entry["model"] != self.model) and (outliner := self.outliner()):
@@ -78,7 +78,7 @@ class Outlines:
         return _from_json(entry)
 
 
-def _as_json(outline: Outline) -> dict[str, Any]:
+def _as_json(outline: PointOutline) -> dict[str, Any]:
     entry: dict[str, Any] = {"warnings": stored_notices(outline.warnings)}
     if volume := outline.voxels:
         packed = base64.b64encode(zlib.compress(volume.array.astype(np.uint8).tobytes())).decode()
@@ -86,9 +86,9 @@ def _as_json(outline: Outline) -> dict[str, Any]:
     return entry
 
 
-def _from_json(entry: dict[str, Any]) -> Outline:
+def _from_json(entry: dict[str, Any]) -> PointOutline:
     warnings = [Notice(*stored) for stored in entry["warnings"]]
     if "voxels" not in entry:
-        return Outline(None, warnings)
+        return PointOutline(None, warnings)
     array = np.frombuffer(zlib.decompress(base64.b64decode(entry["voxels"])), np.uint8).reshape(entry["shape"])
-    return Outline(Volume(array, np.array(entry["affine"])), warnings)
+    return PointOutline(Volume(array, np.array(entry["affine"])), warnings)

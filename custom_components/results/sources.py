@@ -98,7 +98,7 @@ class Sources:
         self._add({scan.files: {case: entry}} if entry and scan and scan.files else {}, other.content["models"])
 
     def model_folder(self, weights_sha256: str | None) -> Path | None:
-        return Path(folder) if (folder := self.content["models"].get(weights_sha256)) else None
+        return Path(folder) if (folder := self.content["models"].get(weights_sha256 or "")) else None
 
     def scan_paths(self) -> set[Path]:
         return {Path(place.path) for place in self._all_places()}
@@ -146,7 +146,7 @@ class Sources:
 
     def _entry(self, case: str, scan: ScanIdentity | None) -> Place | None:
         """Two cases may be copies of one scan. A case that was renamed takes any."""
-        places = self.content["scans"].get(scan.files, {}) if scan else {}
+        places = self.content["scans"].get(scan.files or "", {}) if scan else {}
         return places.get(case) or next(iter(places.values()), None)
 
     def _all_places(self) -> list[Place]:

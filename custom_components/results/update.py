@@ -63,10 +63,9 @@ class Request:
 
 def scan_for(results: Results, case: Case, request: Request) -> ScanFile | None:
     """The scan of the request, which must be the one that the model saw, or else the one that the folder remembers."""
-    known = case.record and case.record.scan
-    if request.scan and known and case.record and case.record.segmentation and not request.scan.is_same_as(known):
+    if request.scan and case.scan and case.segmentation and not request.scan.is_same_as(case.scan):
         raise not_its_scan(case, request.scan)
-    return request.scan or results.sources.scan(case.name, known)
+    return request.scan or results.sources.scan(case.name, case.scan)
 
 
 def not_its_scan(case: Case, scan: ScanFile) -> UserError:
@@ -84,22 +83,20 @@ class Draft:
 
     @classmethod
     def of(cls, results: Results, case: Case, request: Request) -> "Draft":
-        record = case.record or results.new_record()
         scan = scan_for(results, case, request)
-        masks = Masks(case, scan and scan.scan, request.in_memory)
+        masks = Masks(case, scan, request.in_memory)
         outlines = Outlines(
             case.path / OUTLINES if case.is_ours(OUTLINES) else None,
-            record.segmentation and record.segmentation.settings,
-            lambda: scan and request.outliner(case, scan),
+            case.segmentation.settings if case.segmentation else None,
+            lambda: request.outliner(case, scan) if scan else None,
         )
         return cls(masks, current_mask(masks, request.change(case.review), outlines), outlines, scan)
 
     def measure(self, outputs: Collection[str], describe: Describe | None = None, *warnings: Notice) -> CaseResult:
         case, current = self.masks.case, self.current
-        record, review = case.record, current.review
-        lacks_scan = bool(record and record.scan and not self.scan)
+        review, lacks_scan = current.review, bool(case.scan and not self.scan)
         known: dict[str, Any] = {
-            "model": record.segmentation.model if record and record.segmentation and self._is_models else None,
+            "model": case.segmentation.model if case.segmentation and self._is_models else None,
             "warnings": [*current.warnings, *warnings, *[NO_SCAN] * lacks_scan],
             "points": [one.point for one in review.points],
             "evidence": current.evidence.as_json(),

@@ -37,10 +37,10 @@ def visit_of(results: Results, case: Case, request: Request) -> Visit:
         return Visit(result.as_json(), result.morphometry.surfaces, draft.masks.scan)
     scan, surfaces = request.scan and scan_for(results, case, request), saved_surfaces(case)
     if not surfaces and not record.is_elsewhere:  # the run was made with --report false
-        surfaces = case.task.measure(Masks(case, scan and scan.scan).written.mask).surfaces
+        surfaces = case.task.measure(Masks(case, scan).written.mask).surfaces
     if scan and not all(_holds(scan.scan, surface) for surface in surfaces.values()):
         raise not_its_scan(case, scan)
-    return Visit(values | {"case": case.name}, surfaces, scan and scan.scan)
+    return Visit(values | {"case": case.name}, surfaces, scan.scan if scan else None)
 
 
 def saved_surfaces(case: Case) -> dict[str, Trimesh]:

@@ -11,7 +11,7 @@ from ..model import StoredModel
 from ..results.case import Case
 from ..results.folder import Results
 from ..results.sources import ScanFile
-from ..transforms.corrections import Outline
+from ..transforms.corrections import PointOutline
 from ..transforms.steps import Data, mask_of
 from ..voxels import bounding_box, crop
 from .bundles import BUNDLES
@@ -36,13 +36,13 @@ class ScanOutliner:
         source = self.scan.source
         return self.pipeline.prepare({"source": source, "image": source.path, "scan": self.scan.scan})
 
-    def lesion_at(self, point: Point) -> Outline:
+    def lesion_at(self, point: Point) -> PointOutline:
         return outline_lesion(self.prepared, self.pipeline.networks, self.pipeline.patch_size, point)
 
-    def vessel_at(self, points: Sequence[Point]) -> Outline:
+    def vessel_at(self, points: Sequence[Point]) -> PointOutline:
         data = self.pipeline.segment(self.prepared | {"points": points})
         mask, warnings = mask_of(data), [*self.pipeline.warnings, *data.get("warnings", ())]
-        return Outline(crop(mask, box) if (box := bounding_box(mask.array)) else None, warnings)
+        return PointOutline(crop(mask, box) if (box := bounding_box(mask.array)) else None, warnings)
 
 
 def image_mean(prepared: Data) -> float:

@@ -11,7 +11,7 @@ from ..inferers.pointed import PointedInferer, takes_points
 from ..io import Volume
 from ..io.points import LESION_KINDS, Point
 from ..tasks.base import WRONG_BODY_PART
-from ..transforms.corrections import CHECK_PLACE, CUT_SHORT, NOTHING_AT_POINT, Outline, follow, on_scan_grid
+from ..transforms.corrections import CHECK_PLACE, CUT_SHORT, NOTHING_AT_POINT, PointOutline, follow, on_scan_grid
 from ..transforms.pieces import index_of
 from ..transforms.steps import Data, as_pred, mask_of
 
@@ -28,7 +28,7 @@ def follow_points(data: Data, networks: Sequence[nn.Module], patch_size: Sequenc
     return data | changed | {"warnings": warnings + followed.warnings, "followed": points}
 
 
-def outline_lesion(data: Data, networks: Sequence[nn.Module], patch_size: Sequence[int], point: Point) -> Outline:
+def outline_lesion(data: Data, networks: Sequence[nn.Module], patch_size: Sequence[int], point: Point) -> PointOutline:
     """What the model outlines when it is shown the point. ``data`` has been through preprocessing."""
     image, affine = convert_to_tensor(data["image"], track_meta=False), data["image"].affine.cpu().numpy()
     index = index_of(Volume(image[0], affine), point.ras_mm)
@@ -49,8 +49,10 @@ def outline_lesion(data: Data, networks: Sequence[nn.Module], patch_size: Sequen
         )
     text = f"The outline at the {point} reaches the edge of what the model was shown, so the lesion may be larger."
     warnings = [] if is_whole else [Notice(CUT_SHORT, text, point.ras_mm)]
-    return Outline(on_scan_grid(outline, point, data["scan"]), warnings)
+    return PointOutline(on_scan_grid(outline, point, data["scan"]), warnings)
 
 
-def _nothing(point: Point, cause: str) -> Outline:
-    return Outline(None, [Notice(NOTHING_AT_POINT, f"Nothing was outlined at the {point}: {cause}.", point.ras_mm)])
+def _nothing(point: Point, cause: str) -> PointOutline:
+    return PointOutline(
+        None, [Notice(NOTHING_AT_POINT, f"Nothing was outlined at the {point}: {cause}.", point.ras_mm)]
+    )

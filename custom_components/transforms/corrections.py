@@ -103,7 +103,7 @@ def nothing_to_drop(point: Point) -> Notice:
     return Notice(NOTHING_AT_POINT, text, point.ras_mm)
 
 
-class Outline(NamedTuple):
+class PointOutline(NamedTuple):
     """What a model drew for a point, on a part of the scan's grid. If it drew nothing, ``warnings`` say why."""
 
     voxels: Volume | None
@@ -125,7 +125,7 @@ def follow(
     mask: Volume,
     scan: Volume | None = None,
     probability: Volume | None = None,
-    outline_at: Callable[[Point], Outline | None] = lambda _: None,
+    outline_at: Callable[[Point], PointOutline | None] = lambda _: None,
     *,
     keep_outlines: bool = False,
 ) -> Followed:

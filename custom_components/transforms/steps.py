@@ -21,7 +21,7 @@ from torch import Tensor
 from ..errors import Fault, Notice, UserError
 from ..io import Volume, read_scan, source_of
 from ..io.points import AORTA
-from .evidence import DECIMALS, Evidence, candidates_beside, lesions_in
+from .evidence import DECIMALS, Evidence, candidates_beside, lesions_in, outlines_of
 from .marks import marks_of, model_doubt
 from .resample import Grid, resample_label
 from .working_grid import classify, normalise, to_scan_grid, to_working_grid
@@ -91,7 +91,7 @@ class RestoreMaskd(Transform):
         beliefs: Data = {"model_doubt": round(model_doubt(maps), DECIMALS)}
         if self.labels == 1 and self.cleanup == "none":  # each piece then stands or falls by itself
             probability = Volume(maps[0] * (maps[0] >= FAINTEST), _affine_of(data))
-            beliefs |= {"probability": probability, "marks": marks_of(probability)}
+            beliefs |= {"probability": probability, "marks": marks_of(probability), "threshold": self.min_confidence}
         return data | beliefs | {"pred": as_pred(to_scan_grid(found, Grid.of(data["scan"]))), "warnings": warnings}
 
 
@@ -133,7 +133,8 @@ def evidence_of(data: Data) -> Evidence:
     mask, probability, pointed = mask_of(data), data.get("probability"), data.get("pointed", ())
     lesions = lesions_in(mask, probability, pointed) if probability or pointed else []
     candidates = candidates_beside(mask, data["marks"], probability) if probability else []
-    return Evidence(data.get("model_doubt"), lesions, candidates, data.get("followed", []))
+    outlines = outlines_of(mask, data["marks"], probability, data["threshold"]) if probability else None
+    return Evidence(data.get("model_doubt"), lesions, candidates, data.get("followed", []), outlines)
 
 
 def foreground_probabilities(pred: Tensor, labels: int) -> Tensor:

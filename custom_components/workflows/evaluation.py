@@ -200,9 +200,9 @@ def _score(
         may_reuse = is_own and np.array_equal(predicted.array, whole.array)
         ours = _as_measured(holder, surfaces=inference.report) if holder and may_reuse else None
         measures = ours or task.measure(predicted, scan), task.measure(true, scan)
-    evidence, warnings = Evidence.from_json(made and made.evidence), made.notices if made else []
+    evidence, warnings = Evidence.from_json(made.evidence if made else None), made.notices if made else []
     if any(warning.code == WRONG_BODY_PART for warning in warnings):
-        evidence = replace(evidence, candidates=[])  # no cut would bring them back
+        evidence = replace(evidence, outlines=[])  # no cut would bring them back
     record |= task.lesion_scores(predicted, true, measures, evidence)
     if measures:
         undrawn = [name for name, scores in record["labels"].items() if scores["outcome"] == NOT_DRAWN]

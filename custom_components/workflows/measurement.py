@@ -135,7 +135,6 @@ class _Run:
             if not (self.dataset.label_map or case.record) or was_copied_from(case, holder):
                 return import_case(results, case, holder)
             holder.require_current_mask()
-        if is_of_something_else(results, case, scan if case.record and case.record.segmentation else None):
+        if is_of_something_else(results, case, scan if case.segmentation else None):
             case = case.set_aside()
-        scan = scan or results.sources.scan(case.name, case.record.scan if case.record else None)
         return import_mask(results, case, scan, mask, partial(self.dataset.mask, mask), self.dataset.digest(mask))

@@ -32,6 +32,6 @@ def simulate_study(folder: Path, *, patients: int, seed: int) -> None:
             write_volume(folder / LABELS / f"{case}.nii.gz", label)
             visits.append({"case": case, "patient": patient, "date": FIRST_VISIT + timedelta(number * days)})
         truth.append({"patient": patient, "change_mm": growth_mm})
-    write_manifest(folder, {visit["case"]: f"visit, seed {seed}" for visit in visits})
+    write_manifest(folder, {str(visit["case"]): f"visit, seed {seed}" for visit in visits})
     write_csv(folder / VISITS, visits, ["case", "patient", "date"])
     write_csv(folder / TRUTH, truth, ["patient", "change_mm"])

@@ -25,7 +25,7 @@ def study(trained, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_edit_outlives_a_measurement_that_is_stopped_on_its_case(study, stop):
     study.infer()
-    edit = study.draw(study.out / "a/mask.nii.gz", (5, 5, 5)).read_bytes()
+    edit = study.draw(study.out / "a/mask.nii.gz", (10, 10, 5)).read_bytes()
     process = subprocess.Popen(
         command(HEAD, "measurement", dataset_dir=study.out, output_dir=study.out),
         stderr=subprocess.DEVNULL,
@@ -76,7 +76,7 @@ def test_corrected_mask_updates_its_row_alone_and_inference_leaves_it_so(study):
     with pytest.raises(UserError, match="1 of 4"):
         study.infer()
     before = {row["case"]: row for row in study.rows()}
-    corrected = study.draw(study.folder / "corrected/b.nii.gz", (5, 5, 5))
+    corrected = study.draw(study.folder / "corrected/b.nii.gz", (10, 10, 5))
     succeeds(command(HEAD, "measurement", dataset_dir=corrected, output_dir=study.out), study.folder)
     for flags in (None, {}, {"overlap": 0.3}):
         if flags is not None:
@@ -102,7 +102,7 @@ def test_another_patients_mask_of_the_same_name_is_not_measured_into_a_result(st
 def test_measuring_in_place_keeps_the_necks_of_unedited_cases(study):
     study.infer(report=True)
     before = study.files()
-    study.draw(study.out / "a/mask.nii.gz", (5, 5, 5))
+    study.draw(study.out / "a/mask.nii.gz", (10, 10, 5))
     study.measure()
     assert {path.parent.name for path, content in study.files().items() if before.get(path) != content} == {"a"}
 
@@ -193,7 +193,7 @@ def test_no_sequence_of_runs_edits_and_interrupts_loses_work(study, seed, monkey
         action = rng.choice(["infer", "infer", "measure", "measure", "edit", "note"])
         case = rng.choice("ab")
         if action == "edit":
-            edits[case] = study.draw(study.out / case / "mask.nii.gz", (step, 9, 9)).read_bytes()
+            edits[case] = study.draw(study.out / case / "mask.nii.gz", (10 + step, 9, 9)).read_bytes()
         elif action == "note" and (free := [n for n, row in enumerate(study.rows()) if not row.get("note")]):
             study.annotate({rng.choice(free): f"note {step}"})
             notes.add(f"note {step}")

@@ -1,7 +1,6 @@
 """Every threshold of the curve, as printed, gives its sensitivity and false positives in a new run."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from custom_components.metrics.cases import score_lesions
 from custom_components.metrics.froc import froc
 from custom_components.morphometry import measure_lesions
 from custom_components.transforms import RestoreMaskd
-from custom_components.transforms.evidence import Evidence, outlines_of
+from custom_components.transforms.evidence import Evidence
 from custom_components.transforms.steps import as_pred, evidence_of, mask_of
 
 WORKING = np.diag([0.5, 0.5, 0.5, 1])
@@ -41,8 +40,7 @@ def segmented(probability, threshold):
 
 def record(data, label):
     mask = mask_of(data)
-    outlines = outlines_of(mask, data["marks"], data["probability"], OWN_THRESHOLD)
-    stored = json.dumps(replace(evidence_of(data), outlines=outlines).as_json())
+    stored = json.dumps(evidence_of(data).as_json())
     truth = measure_lesions(label.array, label.affine)
     return score_lesions(mask, label, None, truth, Evidence.from_json(json.loads(stored)))
 

@@ -146,6 +146,7 @@ def test_a_tilted_series_gives_a_seg_that_stacks(tmp_path, tilt):
     assert np.linalg.norm(stacked_points(path, 2) - segment_points(path, 2), axis=1).max() < 0.51 * 0.8
     np.testing.assert_allclose(np.sort(segment_points(path, 2), 0), np.sort(world_points(MASK, affine), 0), atol=1e-3)
     np.testing.assert_array_equal(read_mask(label_of(path), labels=LABELS, like=scan).array, mask.array)
+    assert np.count_nonzero(read_mask(label_of(path), labels=LABELS).array) == np.count_nonzero(mask.array)
 
 
 def test_uneven_slices_under_the_mask_give_a_warning(tmp_path):

@@ -14,7 +14,7 @@ from tests.io.writers import write_dicom_series, write_nifti
 from tests.results.study import FORMS, VOXEL_MM3, Study, cubes, sac_of, save
 from tests.toys import AORTA, HEAD, read, run, table, toy_scan, voxels
 
-CUBE = (5, 5, 5)
+CUBE = (10, 10, 5)
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_correction_from_elsewhere_is_kept_in_the_case(study, name):
     for step in (study.measure, study.infer, study.update):
         step()
         assert (study.voxels_listed("b"), study.row("b")["mask_source"]) == (341, "corrected")
-    study.draw(study.out / "b/mask.nii.gz", (9, 9, 9))  # an edit of the current mask goes on from it
+    study.draw(study.out / "b/mask.nii.gz", (12, 11, 9))  # an edit of the current mask goes on from it
     study.update()
     assert study.voxels_listed("b") == 216
 
@@ -130,7 +130,7 @@ def test_later_of_a_point_and_a_correction_wins(study):
     save(study.out / "a/mask.nii.gz", sac | cubes(CUBE))
     study.update()
     assert study.voxels_listed("a") == sac.sum() + 216 and "point_overruled" in study.values("a")["warning_codes"]
-    corner = (toy_scan(HEAD)[2] @ [7, 7, 7, 1])[:3]
+    corner = (toy_scan(HEAD)[2] @ [12, 12, 7, 1])[:3]
     study.measure(points=study.points(("a", "not_aneurysm", corner), name="later.csv"))
     study.infer()
     assert np.array_equal(voxels(study.out / "a/mask.nii.gz"), sac) and study.voxels_listed("a") == sac.sum()

@@ -69,7 +69,7 @@ class Researcher:
     def edit(self):
         name, case = self.settled_case()
         case.form = case.form or self.rng.choice([*FORMS, "elsewhere"])
-        case.drawn, case.accepted = cubes((next(self.numbers) % 30, 1, 1)), None
+        case.drawn, case.accepted = cubes((10 + next(self.numbers) % 16, 12, 1)), None
         if case.form == "elsewhere":
             path = save(self.study.folder.parent / "elsewhere" / f"{name}.nii.gz", case.drawn)
             while not self.run(lambda: self.study.measure(path, report=False)):

@@ -1,5 +1,6 @@
 """The segments of a DICOM SEG: binary, fractional or a label map. MONAI Label cannot have highdicom to read it."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 ON_LATTICE_VOXELS = 0.25
+STACKED_VOXELS = 0.51  # the frames of our SEG of a tilted series lie this nearly above the first
 
 
 def seg_drawing(path: Path, dataset: "Dataset", scan: Volume | None, numbering: Numbering) -> Drawing:
@@ -30,6 +32,7 @@ def seg_drawing(path: Path, dataset: "Dataset", scan: Volume | None, numbering: 
     if not frames:
         raise damaged(path, "DICOM SEG")
     checked_shape(path, (*frames[0].size, len(frames)), least=1)
+    frames = frames if scan else _stacked(frames)
     sheets = Sheets.of(scan or _own_grid(path, dataset, frames))
     pixels, kind = stored_pixels(path), dataset.SegmentationType
     least = _threshold(pixels, int(dataset.MaximumFractionalValue)) if kind == "FRACTIONAL" else 0
@@ -98,6 +101,15 @@ def _stamp(path: Path, drawn: np.ndarray, sheets: Sheets, frame: Frame, plane: n
     if not (in_scan and on_lattice):
         raise UserError(f"{path} is not on its scan's grid. Give the series that it was drawn on.")
     drawn[tuple(voxels.T)] = True
+
+
+def _stacked(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """Exactly above the lowest frame, if all are nearly so."""
+    steps, positions = _steps(frames[0]), np.array([frame.position for frame in frames])
+    aside = (positions - positions[np.argmin(positions @ np.cross(*steps))]) @ np.linalg.pinv(steps)
+    if np.abs(aside).max() > STACKED_VOXELS:
+        return frames
+    return tuple(replace(one, position=tuple(at)) for one, at in zip(frames, positions - aside @ steps, strict=True))
 
 
 def _own_grid(path: Path, dataset: "Dataset", frames: tuple[Frame, ...]) -> Volume:

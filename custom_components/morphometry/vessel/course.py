@@ -4,13 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..curves import arc_length
+from ...errors import UserError
+from ..curves import arc_length, evenly_spaced
 from ..result import Unmeasurable
 from .arch import MIN_ARCH_RADIUS_MM, end_of_part_arch, top_of_arch
 from .forks import find_bifurcation, fork_at
 from .tree import VesselTree
 
 ROOT_RADIUS_MM = 5.0  # wider than a visceral branch, narrower than an aorta
+# What a given bifurcation may leave below it. Iliac arteries that touch pass for an aorta for a few centimetres.
+MOST_HIDDEN_MM = 60
+SAC_RADIUS_MM, WIDER_BY_MM = 15, 2
 TOO_SHORT = "The mask is too short to have a centreline."
 
 
@@ -47,8 +51,33 @@ def find_course(tree: VesselTree, bifurcation: np.ndarray | None = None) -> Cour
     elif (tip := end_of_part_arch(tree, root, tree.bulkiest(paths))) is not None:
         paths = tree.branches(tip)
     main = tree.bulkiest(paths)
-    fork = find_bifurcation(tree, main, paths) if bifurcation is None else fork_at(tree, main, paths, bifurcation)
+    fork = find_bifurcation(tree, main, paths)
+    if bifurcation is not None:
+        found, fork = fork, fork_at(tree, main, paths, bifurcation)
+        if found or not fork.limbs:  # limbs are measured, so where only the point finds them, it hides nothing
+            _refuse_hiding(tree, found.trunk if found else main, bifurcation, is_found=found is not None)
     points = fork.trunk if fork else main
     if arc_length(points)[-1] < tree.step:
         raise Unmeasurable(TOO_SHORT)
     return Course(points, top is not None, False, fork is not None, fork.limbs if fork else [], paths)
+
+
+def _refuse_hiding(tree: VesselTree, trunk: np.ndarray, point: np.ndarray, *, is_found: bool) -> None:
+    """Nothing below a bifurcation counts for the aorta's diameter, so a misplaced one gives a plausible wrong number.
+
+    Args:
+        trunk: as it runs without the point; to a bifurcation, if one ``is_found``.
+    """
+    trunk = evenly_spaced(trunk, 1.0)
+    end, radii = int(np.linalg.norm(trunk - point, axis=1).argmin()), tree.radius(trunk)
+    kept, hidden = radii[: end + 1], radii[end + 1 :]
+    if hidden.max(initial=0) >= max(SAC_RADIUS_MM, kept[-1] + WIDER_BY_MM):
+        cause = f"a sac of {2 * hidden.max():.0f} mm or more"
+    elif np.sum(hidden**2) > np.sum(kept**2) or (is_found and len(hidden) > MOST_HIDDEN_MM):
+        cause = f"{len(hidden)} mm of the aorta"
+    else:
+        return
+    raise UserError(
+        f"The bifurcation point at RAS ({', '.join(f'{mm:.1f}' for mm in point)}) would hide {cause} below it. Check "
+        "its kind and its place. To measure only a part of the aorta, give a z range."
+    )

@@ -13,8 +13,8 @@
 
   if (!state) {
     // The server can show every case, also one that has no report on disk.
-    for (const row of document.querySelectorAll("#cohort tbody tr:not(:has(a))")) {
-      const name = row.querySelector("bdi");
+    for (const row of document.querySelectorAll("#cohort tbody tr[id]:not(:has(a))")) {
+      const name = row.querySelector(".case-name");
       const link = document.createElement("a");
       link.href = `./${name.textContent.split("/").map(encodeURIComponent).join("/")}/report.html`;
       name.replaceWith(link);
@@ -158,6 +158,7 @@
     } catch (error) {
       showError(error.message);
     }
+    draw();
   }
 
   const before = remembered(viewKey);
@@ -167,7 +168,7 @@
     const viewer = window.caseViewer;
     const place = (kind) => button(POINT_ACTIONS[kind], () => act("add_point", { kind, ras_mm: viewer.ras() }));
     byId("viewer-actions").append(...viewer.pointKinds.map(place), button("Show the whole scan", showWholeScan));
-    byId("point-controls")?.remove();
+    if (before?.viewer?.view === "added") await showWholeScan();
     if (before?.viewer) await viewer.restore(before.viewer);
     if (before) scrollTo(0, before.scroll);
   });
@@ -190,6 +191,8 @@
     event.preventDefault();
     act("range", { z_range_mm: [event.target.low.valueAsNumber, event.target.high.valueAsNumber] });
   });
+  const barHeight = () => document.documentElement.style.setProperty("--review-bar", `${byId("review-bar").offsetHeight}px`);
+  new ResizeObserver(barHeight).observe(byId("review-bar"));
   addEventListener("pageshow", (event) => event.persisted && location.reload());
   draw();
   poll();

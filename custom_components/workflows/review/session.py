@@ -38,6 +38,10 @@ class Step(NamedTuple):
     files: dict[str, bytes]
 
 
+def _giving(review: Review) -> Callable[[Review], Review]:
+    return lambda _: review
+
+
 class Session:
     """Actions take turns. ``on_change`` is told how each case went, so that the table can follow."""
 
@@ -168,7 +172,7 @@ class Session:
             raise UserError(self.errors.get(name) or f"{name} has no result.")
         review, outputs = change(case), {*case.record.outputs, MEASURES, PAGES}
         try:
-            request = Request(lambda _: review, outputs)
+            request = Request(_giving(review), outputs)
             if needs_computing(self.results, case, request):
                 request = replace(self._request(case), change=request.change, outputs=outputs)
             updated, _ = update_case(self.results, case, request)
@@ -187,7 +191,7 @@ class Session:
             return review
         while True:
             try:
-                draft = Draft.of(self.results, case, replace(self._request(case), change=lambda _, new=review: new))
+                draft = Draft.of(self.results, case, replace(self._request(case), change=_giving(review)))
                 break
             except Contradiction as error:
                 if point not in error.points:
@@ -210,8 +214,8 @@ class Session:
 
     def _load(self, name: str, known: ScanIdentity | None, _automatic: str | None) -> Request:
         case, scan = self.results.case(name), self.results.sources.scan(name, known)
-        automatic = Masks(case, scan and scan.scan).automatic
-        outliner = cache(lambda: scan and stored_outliner(self.results, case, scan))
+        automatic = Masks(case, scan).automatic
+        outliner = cache(lambda: stored_outliner(self.results, case, scan) if scan else None)
         in_memory = {AUTOMATIC_MASK: automatic.mask} if automatic else {}
         return Request(scan=scan, outliner=lambda *_: outliner(), in_memory=in_memory)
 
