@@ -160,7 +160,8 @@ class Results:
         """Whether an update has nothing to add to what the case's files say."""
         try:
             case = self.case(name)
-            return self.is_current(case) and case.has_stated_its_verdict
+            is_whole = case.record is not None and not case.record.has_only_figures
+            return is_whole and self.is_current(case) and case.has_stated_its_verdict
         except UserError:
             return False
 

@@ -66,6 +66,8 @@ class Record:
     """Hashes of the path and the content of the last mask that was measured into the case from elsewhere."""
     outputs: list[str] = field(default_factory=list)
     """The kinds of output that were asked for."""
+    has_only_figures: bool = False
+    """The outputs that take longer than the measures are still to be written."""
 
     written: dict[str, str] = field(default_factory=dict)
     """The hash of each file that we wrote. A file with another hash is a person's."""

@@ -50,6 +50,7 @@ class Request:
         describe: measures, in place of the task's own ``describe``.
         in_memory: masks that need not be read again, by their files' names.
         again: compute the case even if it is current.
+        figures_first: write only the mask and its measures now, and leave the other outputs to the next update.
     """
 
     change: Callable[[Review], Review] = lambda review: review
@@ -59,6 +60,7 @@ class Request:
     describe: Describe | None = None
     in_memory: dict[str, Volume] = field(default_factory=dict)
     again: bool = False
+    figures_first: bool = False
 
 
 def scan_for(results: Results, case: Case, request: Request) -> ScanFile | None:
@@ -105,16 +107,17 @@ class Draft:
         result = (describe or case.task.describe)(case.name, current.mask, self.masks.scan, **known)
         return replace(result, mask_source=current.source)
 
-    def write(self, results: Results, outputs: Collection[str], describe: Describe | None = None) -> Case:
+    def write(self, results: Results, request: Request) -> Case:
         case, current, task = self.masks.case, self.current, self.masks.case.task
         record = case.record or results.new_record()
-        stated = current.review.stated(current.digest)
+        stated, asked = current.review.stated(current.digest), _outputs(results, record, request)
+        outputs = asked & {MEASURES} if request.figures_first else asked
         with results.staging(case) as staged:
             series, warnings = self._dicom_series(outputs)
             if series and DICOM_SEG_OUTPUT in outputs:
                 warnings += write_seg(staged, series.source, current.mask, task.labels, self._maker(record))
             if MEASURES in outputs:
-                result = self.measure(outputs, describe, *warnings)
+                result = self.measure(asked, request.describe, *warnings)
                 write_case(staged, result, task.page(result) if PAGES in outputs else None)
                 write_verdict(staged, staged, stated)
                 if series and DICOM_SR_OUTPUT in outputs:
@@ -127,7 +130,8 @@ class Draft:
             record = replace(
                 record,
                 scan=self.scan.identity if self.scan else record.scan,
-                outputs=sorted(outputs),
+                outputs=sorted(asked),
+                has_only_figures=outputs != asked,
                 package_version=__version__,
                 name=case.name,
                 mask=current.digest,
@@ -181,12 +185,9 @@ class Draft:
 
 def update_case(results: Results, case: Case, request: Request) -> tuple[Case, bool]:
     """The case as it then is, and whether it had to be computed."""
-    record = case.record or results.new_record()
     if needs_computing(results, case, request):
-        return Draft.of(results, case, request).write(
-            results, _outputs(results, record, request), request.describe
-        ), True
-    return _restate(results, case, record, request.change(case.review)), False
+        return Draft.of(results, case, request).write(results, request), True
+    return restate(results, case, request.change(case.review)), False
 
 
 def needs_computing(results: Results, case: Case, request: Request) -> bool:
@@ -216,12 +217,13 @@ def _falls_short(results: Results, case: Case, record: Record, request: Request)
         return False  # without its scan it would lose measures, so it stays as it is
     is_intact = all(case.is_ours(name) for name in record.written if name not in KEPT)
     has_found_its_scan = record.lacks_scan and bool(request.scan or path)
-    is_complete = _outputs(results, record, request) <= set(record.outputs)
+    is_complete = _outputs(results, record, request) <= set(record.outputs) and not record.has_only_figures
     return has_found_its_scan or record.package_version != __version__ or not (is_intact and is_complete)
 
 
-def _restate(results: Results, case: Case, record: Record, review: Review) -> Case:
+def restate(results: Results, case: Case, review: Review) -> Case:
     """Write a new verdict into outputs that are otherwise right."""
+    record = case.record or results.new_record()
     if review.verdict and not record.mask and not record.is_elsewhere:
         record = replace(record, mask=Masks(case, None).written.digest)
     review = review.with_verdict_of(record.mask)

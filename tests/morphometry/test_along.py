@@ -114,6 +114,20 @@ def test_a_bent_neck_from_a_given_point(degrees):
     assert values["neck"]["angle_degrees"] == pytest.approx(degrees, abs=8)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "z", "hidden"),
+    [
+        ((LUMEN, SAC), RENAL_Z, "a sac of 4. mm"),
+        ((LUMEN,), RENAL_Z, "12. mm of the aorta"),
+        ((rod((0, 0, -80), (0, 0, 260), 10),), 20, "[89]. mm of the aorta"),
+    ],
+)
+def test_bifurcation_point_that_would_hide_much_of_the_aorta_is_refused(shapes, z, hidden):
+    mask = mask_of(*shapes)
+    with pytest.raises(UserError, match=f"would hide {hidden}"):
+        measure_aorta(mask.array, mask.affine, points=[Point("bifurcation", (0, 0, z))])
+
+
 def test_points_move_the_bifurcation_pick_the_piece_or_are_refused():
     mask = mask_of(union(LUMEN, rod((40, 0, 100), (40, 0, 200), 8)))
     values = measure_aorta(mask.array, mask.affine, points=[Point("bifurcation", (2, 0, 12))]).values

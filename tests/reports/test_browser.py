@@ -1,7 +1,6 @@
 """The pages in headless Chromium."""
 
 import io
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -14,17 +13,6 @@ from tests.reports.writing import write_case, write_cohort
 HOSTILE = 'site 1/患者 #2?<img src=x onerror="window.ran=1"><script>window.ran=1<!--'
 SCREENS = [(768, 100), (768, 150), (1024, 100), (1080, 150), (1440, 150), (400, 100)]  # pixels, and text in percent
 NO_WEBGL = "HTMLCanvasElement.prototype.getContext = () => null"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]  # WebGL without a GPU
-        yield driver.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture

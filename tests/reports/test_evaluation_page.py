@@ -9,7 +9,7 @@ import pytest
 
 from custom_components.morphometry import lesions
 from tests.io.writers import write_nifti
-from tests.reports.test_browser import browser, page  # noqa: F401
+from tests.reports.test_browser import page  # noqa: F401
 from tests.toys import AORTA, BOTH, HEAD, read, run, toy_scan
 
 NAMES = ("good", "shifted #1 <b>é", "wrong")

@@ -41,11 +41,14 @@ def cohort(folder, *results, failed=()):
 
 
 def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
-    write_case(tmp_path, replace(aorta, scan=None, model=None))
+    write_case(tmp_path, replace(aorta, scan=None, model=None, mask_source="given"))
     names = {path.name for path in tmp_path.glob("[!.]*")}
-    assert names == {"measurements.json", "report.html", *TASKS[aorta.bundle].geometry_files} - {"lumen_flow.stl"}
+    assert names == {"measurements.json", "report.html", "thumbnail.webp", *TASKS[aorta.bundle].geometry_files} - {
+        "lumen_flow.stl"
+    }
     content = json.loads((tmp_path / "measurements.json").read_text())
-    head = {"format_version": 2, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
+    head = {"format_version": 3, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
+    head |= {"mask_source": "given", "verdict": None, "reviewer": None, "review_note": None}
     said = {"warnings": aorta.warnings, "warning_codes": ["test"], "notes": aorta.morphometry.notes}
     said |= {"note_codes": ["no_bifurcation"], **aorta.review.as_json()}
     assert content == {**head, **said, **aorta.morphometry.values}

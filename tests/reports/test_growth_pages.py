@@ -11,7 +11,7 @@ from custom_components.io import write_volume
 from custom_components.reports.tables import write_csv
 from custom_components.workflows.growth import growth
 from tests.matching.patients import abdomen, head, posed
-from tests.reports.test_browser import browser, page  # noqa: F401
+from tests.reports.test_browser import page  # noqa: F401
 from tests.toys import AORTA, HEAD, run, table
 
 # ruff: noqa: F811

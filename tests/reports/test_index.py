@@ -13,7 +13,7 @@ import pytest
 from custom_components import reports
 from custom_components.io import Volume, read_json, write_json
 from custom_components.morphometry.doubt import Doubt
-from tests.reports.test_browser import HOSTILE, NO_WEBGL, SCREENS, browser, overflowing, page  # noqa: F401
+from tests.reports.test_browser import HOSTILE, NO_WEBGL, SCREENS, overflowing, page  # noqa: F401
 from tests.reports.writing import write_case, write_cohort
 from tests.toys import AORTA, BOTH, TASKS
 

@@ -16,7 +16,7 @@ from custom_components.morphometry.aorta import POINT_KINDS
 from custom_components.morphometry.grid import sample, world_bounds
 from custom_components.reports.viewer import view_of
 from custom_components.transforms.evidence import Candidate, Evidence, Lesion
-from tests.reports.test_browser import NO_WEBGL, SCREENS, browser, colours, opened, overflowing, page, settle  # noqa: F401
+from tests.reports.test_browser import NO_WEBGL, SCREENS, colours, opened, overflowing, page, settle  # noqa: F401
 from tests.reports.writing import write_case
 from tests.toys import AORTA, HEAD, TASKS
 

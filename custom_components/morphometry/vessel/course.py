@@ -14,6 +14,7 @@ from .tree import VesselTree
 ROOT_RADIUS_MM = 5.0  # wider than a visceral branch, narrower than an aorta
 # What a given bifurcation may leave below it. Iliac arteries that touch pass for an aorta for a few centimetres.
 MOST_HIDDEN_MM = 60
+AS_WIDE_AS_AORTA = 0.8  # of the radius at the point; an iliac artery has about 0.6
 SAC_RADIUS_MM, WIDER_BY_MM = 15, 2
 TOO_SHORT = "The mask is too short to have a centreline."
 
@@ -71,9 +72,10 @@ def _refuse_hiding(tree: VesselTree, trunk: np.ndarray, point: np.ndarray, *, is
     trunk = evenly_spaced(trunk, 1.0)
     end, radii = int(np.linalg.norm(trunk - point, axis=1).argmin()), tree.radius(trunk)
     kept, hidden = radii[: end + 1], radii[end + 1 :]
+    aortic_mm = len(hidden) if is_found else np.count_nonzero(hidden >= AS_WIDE_AS_AORTA * kept[-1])
     if hidden.max(initial=0) >= max(SAC_RADIUS_MM, kept[-1] + WIDER_BY_MM):
         cause = f"a sac of {2 * hidden.max():.0f} mm or more"
-    elif np.sum(hidden**2) > np.sum(kept**2) or (is_found and len(hidden) > MOST_HIDDEN_MM):
+    elif np.sum(hidden**2) > np.sum(kept**2) or aortic_mm > MOST_HIDDEN_MM:
         cause = f"{len(hidden)} mm of the aorta"
     else:
         return

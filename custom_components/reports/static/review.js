@@ -2,7 +2,7 @@
 (() => {
   const byId = (id) => document.getElementById(id);
   let { state, api } = JSON.parse(byId("review-data").textContent);
-  const POLL_MS = 400;
+  const POLL_MS = 250;
   const POINT_ACTIONS = {
     aneurysm: "Outline an aneurysm here",
     not_aneurysm: "Drop the lesion here",
@@ -115,16 +115,18 @@
   let drawn;
   function draw() {
     if (isLeaving) return;
-    if (state.figures !== shown.figures && (state.is_current || state.error) && !pending) return leave();
+    if (state.figures !== shown.figures && (state.has_page || state.error) && !pending) return leave();
+    const isBehind = state.figures !== shown.figures;
+    document.body.classList.toggle("behind", isBehind);
     const verdict = state.verdict ? state.verdict[0].toUpperCase() + state.verdict.slice(1) : "Not reviewed";
     const status = state.has_lapsed ? "Not reviewed: the mask changed after its verdict" : verdict;
-    if (!pending) byId("review-status").textContent = state.is_current || state.error ? status : "Measuring…";
+    const meanwhile = state.summary ? `Now: ${state.summary}. The pictures follow…` : "Measuring…";
+    if (!pending) byId("review-status").textContent = isBehind || !(state.is_current || state.error) ? meanwhile : status;
     if (drawn === JSON.stringify(state)) return;
     drawn = JSON.stringify(state);
     if (state.error) showError(state.error);
     if (document.activeElement !== byId("note")) byId("note").value = state.review_note ?? "";
-    byId("accept").disabled = !state.is_current;
-    byId("exclude").disabled = !state.is_current;
+    byId("accept").disabled = byId("exclude").disabled = isBehind || !state.is_current;
     const items = decisions().map((parts) => {
       const item = document.createElement("li");
       item.append(...parts);

@@ -65,6 +65,7 @@ def serving(folder: Path, port: int = 0, reviewer: str = "") -> Iterator[tuple[B
             watcher.stopped.set()
             watching.join()
             with watcher.session.turn:
+                watcher.session.pages.shutdown()
                 watcher.tabulate()
 
 
@@ -121,7 +122,7 @@ def create_app(watcher: Watcher, token: str, reviewer: str = "") -> Flask:
     def report(name: str) -> str:
         path = results.path / known(name) / REPORT
         if not session.has_page(name):
-            session.refresh(name)
+            session.refresh(name, waits_for_page=True)
         with exclusive(results.path):  # so that the controls are those of the very mask that the page shows
             state = session.state(name)
             page = path.read_text(encoding="utf-8") if state.get("is_current") and path.is_file() else None

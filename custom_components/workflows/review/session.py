@@ -4,23 +4,25 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ...errors import Fault, UserError
-from ...io import write_bytes
+from ...io import read_json, write_bytes
 from ...io.digests import digest_of
 from ...io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ...io.source import AUTOMATIC_MASK
-from ...reports.case import REPORT
-from ...results.case import Case, Changed
+from ...reports import CaseResult
+from ...reports.case import MEASUREMENTS, REPORT
+from ...results.case import Case, Changed, listing_of, review_keys
 from ...results.current_mask import Masks
 from ...results.folder import Results, Status
 from ...results.record import MEASURES, PAGES, ScanIdentity
 from ...results.review import Review
-from ...results.update import Draft, Request, needs_computing, update_case
+from ...results.update import Describe, Draft, Request, needs_computing, restate, update_case
 from ...runtime.cohort import ATTEMPTS, fail
 from ...runtime.outliner import stored_outliner
 from ...transforms.corrections import NOTHING_AT_POINT, Contradiction
@@ -42,6 +44,18 @@ def _giving(review: Review) -> Callable[[Review], Review]:
     return lambda _: review
 
 
+def _once(describe: Describe) -> Describe:
+    """For one mask, which is measured again only if more is known of it."""
+    last: list[Any] = [None, None]
+
+    def remembering(*case: Any, **known: Any) -> CaseResult:
+        if known != last[0]:
+            last[:] = known, describe(*case, **known)
+        return last[1]
+
+    return remembering
+
+
 class Session:
     """Actions take turns. ``on_change`` is told how each case went, so that the table can follow."""
 
@@ -50,6 +64,7 @@ class Session:
         self.turn, self.loading = threading.RLock(), threading.RLock()
         self.steps: dict[str, list[Step]] = defaultdict(list)
         self.errors: dict[str, str | None] = {name: one["error"] for name, one in results.failures().items()}
+        self.pages, self.drawing = ThreadPoolExecutor(1), dict[str, Future[None]]()
         self.last_opened = ""
         self._loaded = lru_cache(SCANS_IN_MEMORY)(self._load)
 
@@ -67,6 +82,8 @@ class Session:
             "mask": record.mask,
             "error": None if is_current else self.errors.get(name),
             "is_current": is_current,
+            "has_page": is_current and not record.has_only_figures,
+            "summary": self._summary(case) if is_current and record.has_only_figures else None,
             **review.stated(record.mask),
             "has_lapsed": bool(review.verdict and not case.verdict),
             "points": [vars(one.point) for one in review.points],
@@ -76,6 +93,19 @@ class Session:
             "can_undo": bool(self.steps[name]),
         }
 
+    def _summary(self, case: Case) -> str | None:
+        """The figures that the list shows, for the moment in which the report is being drawn."""
+        try:
+            values, layout = read_json(case.path / MEASUREMENTS), case.task.layout
+        except UserError:
+            return None
+        figures = [
+            f"{heading}: {one.part[one.key] * one.scale:.1f} {one.unit}"
+            for heading, one in zip(layout.headings, layout.headlines(values), strict=False)
+            if one.part[one.key] is not None
+        ]
+        return " · ".join([values["finding"], *figures])
+
     def has_page(self, name: str) -> bool:
         """Whether its report is current, and is of this release, so that it has a place for the controls."""
         try:
@@ -84,11 +114,16 @@ class Session:
         except UserError:
             return False
 
-    def refresh(self, name: str) -> None:
+    def is_drawing(self, name: str) -> bool:
+        return name in self.drawing and not self.drawing[name].done()
+
+    def refresh(self, name: str, *, waits_for_page: bool = False) -> None:
         """Measure the case if its files have changed. If that fails, the case says why."""
+        if waits_for_page and name in self.drawing:
+            wait([self.drawing[name]])
         with self.turn:
             try:
-                self._apply(name, lambda case: case.review)
+                self._apply(name, lambda case: case.review, waits_for_page=waits_for_page)
             except Exception as error:
                 self._tell(fail(self.results, name, error))
 
@@ -166,23 +201,41 @@ class Session:
             if after != before:
                 self.steps[name].append(Step(before, after, {}))
 
-    def _apply(self, name: str, change: Callable[[Case], Review], attempts: int = ATTEMPTS) -> tuple[Review, Review]:
+    def _apply(
+        self, name: str, change: Callable[[Case], Review], *, waits_for_page: bool = False, attempts: int = ATTEMPTS
+    ) -> tuple[Review, Review]:
+        """The review before and after. The figures are on disk when this returns, and the slower outputs follow."""
         case = self.results.case(name)
         if case.record is None:
             raise UserError(self.errors.get(name) or f"{name} has no result.")
-        review, outputs = change(case), {*case.record.outputs, MEASURES, PAGES}
+        review = change(case)
+        request = Request(_giving(review), {*case.record.outputs, MEASURES, PAGES})
+        is_same = case.is_current and review_keys(review) == review_keys(case.review)
         try:
-            request = Request(_giving(review), outputs)
-            if needs_computing(self.results, case, request):
-                request = replace(self._request(case), change=request.change, outputs=outputs)
-            updated, _ = update_case(self.results, case, request)
+            if is_same and case.record.has_only_figures and not waits_for_page:
+                updated = restate(self.results, case, review)
+            else:
+                if needs_computing(self.results, case, request):
+                    request = replace(self._request(case), change=request.change, outputs=request.outputs)
+                    request = replace(request, describe=_once(case.task.describe), figures_first=not waits_for_page)
+                updated, _ = update_case(self.results, case, request)
         except Changed:
             if not attempts:
                 raise
-            return self._apply(name, change, attempts - 1)
+            return self._apply(name, change, waits_for_page=waits_for_page, attempts=attempts - 1)
+        if request.figures_first:
+            rest = replace(request, change=_giving(updated.review), figures_first=False)
+            self.drawing[name] = self.pages.submit(self._write_page, updated, rest)
         if updated is not case or self.errors.get(name):
             self._tell({"case": name, "error": None})
         return case.review, updated.review
+
+    def _write_page(self, case: Case, request: Request) -> None:
+        """If the case changes meanwhile, this is dropped. If it fails, the watcher tries again and says why."""
+        with suppress(UserError):
+            if listing_of(case.path) == case.listing:
+                update_case(self.results, case, request)
+                self._tell({"case": case.name, "error": None})
 
     def _with_point(self, case: Case, point: Point) -> Review:
         """The new point overrules those that it contradicts. One that changes nothing is refused."""

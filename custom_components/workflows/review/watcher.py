@@ -8,7 +8,7 @@ from ...results.case import listing_of
 from ...results.folder import Results, Status
 from .session import Session
 
-POLL_SECONDS = 0.4
+POLL_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ class Watcher:
         self.names = self.results.names()
         for name in self.names:
             listing = listing_of(self.results.path / name)
-            if listing == self._seen.get(name) != self._handled.get(name) and not self.stopped.is_set():
+            if listing == self._seen.get(name) != self._handled.get(name) and not self._must_wait(name):
                 if not (self.results.is_settled(name) or self._is_being_written(name)):
-                    self.session.refresh(name)
+                    self.session.refresh(name, waits_for_page=self.session.state(name).get("is_current", False))
                 self._handled[name] = listing
             self._seen[name] = listing
         self.tabulate()
@@ -48,6 +48,9 @@ class Watcher:
             if statuses := dict(self._unlisted):
                 self.results.tabulate(list(statuses.values()))
                 self._unlisted = {name: one for name, one in self._unlisted.items() if one is not statuses.get(name)}
+
+    def _must_wait(self, name: str) -> bool:
+        return self.stopped.is_set() or self.session.is_drawing(name)
 
     def _note(self, status: Status) -> None:
         self._unlisted[status["case"]] = status
