@@ -63,7 +63,7 @@ def write_cohort(written: Written, bundle: str, title: str, layout: Layout, case
     rows = [{**_shared_cells(entry), **row} for entry in entries for row in entry["rows"]]
     columns = ["case", "status", "finding", *layout.columns, "warnings", "reasons", "error"]
     columns += ["review_score", "review_reasons", "notes", *REVIEW_COLUMNS]
-    written.update_table(TABLE, rows, columns, keys=("case",))
+    written.update_table(TABLE, rows, columns, keys=("case",), newer=REVIEW_COLUMNS)
     done = [entry["values"] for entry in entries if entry["values"]]
     counts = Counter(warning for values in done for warning in dict.fromkeys(values["warnings"]))
     common = [warning for warning, count in counts.items() if count == len(done) > 1]

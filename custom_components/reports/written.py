@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from ..errors import Fault, UserError
 from ..io import read_json, write_bytes, write_json, write_text
 from ..io.digests import bytes_digest
-from ..io.tables import read_table, table_with
+from ..io.tables import Table, plain_title, read_table, table_with
 from .additions import rows_of, same_cells, with_additions
 from .resaved import with_names_restored
 from .tables import BYTE_ORDER_MARK, csv_text
@@ -19,6 +20,12 @@ RECORD, EARLIER_RECORD = "written.json", ".written.json"
 FORMAT_VERSION = 1
 
 logger = logging.getLogger(__name__)
+
+
+def _renamed(table: Table, names: Sequence[str]) -> Table:
+    return replace(
+        table, titles=[f"{title} (added)" if plain_title(title) in names else title for title in table.titles]
+    )
 
 
 class Written:
@@ -39,18 +46,26 @@ class Written:
                 raise UserError(f"{error} Or move it away: this run would replace it.", Fault.PROTECTED) from error
 
     def update_table(
-        self, name: str, rows: Sequence[dict[str, Any]], columns: Sequence[str], keys: Sequence[str]
+        self,
+        name: str,
+        rows: Sequence[dict[str, Any]],
+        columns: Sequence[str],
+        keys: Sequence[str],
+        newer: Sequence[str] = (),
     ) -> None:
+        """``newer`` are columns that an earlier release lacked. In its table, a column of such a name is a person's."""
         path, titles = self.folder / name, list(columns)
         added: dict[int, str] = {}
         if path.is_file():
             try:
-                earlier, added = rows_of(read_table(path, keys), columns)
+                table = read_table(path, keys)
             except UserError:
                 self._keep_copy(path)
             else:
                 last = table_with(self.files.get(name, "").removeprefix(BYTE_ORDER_MARK), keys)
-                written = rows_of(last, columns)[0] if last else rows
+                theirs = () if set(newer) <= set(map(plain_title, (last or table).titles)) else newer
+                earlier, added = rows_of(_renamed(table, theirs), columns)
+                written = rows_of(_renamed(last, theirs), columns)[0] if last else rows
                 earlier = with_names_restored(earlier, written, columns, keys)
                 if not same_cells(earlier, written, columns, keys):
                     self._keep_copy(path)

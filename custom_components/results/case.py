@@ -14,6 +14,7 @@ from ..errors import Fault, UserError
 from ..io import Source, atomic_path
 from ..io.atomic import PARTIAL_PREFIX, writing
 from ..io.digests import bytes_digest, digest_of
+from ..io.labels.own_masks import is_models_own
 from ..io.layouts.label_files import corrections_among
 from ..io.layouts.tree import file_source
 from ..io.points import MASK_POINT_KINDS
@@ -116,7 +117,8 @@ class Case:
     @cached_property
     def corrections(self) -> list[Source]:
         """Every mask that a person saved in the folder, under any name, or over one of ours."""
-        edited = [name for name in (RESULT_MASK, AUTOMATIC_MASK) if name in self.listing and not self.is_ours(name)]
+        edited = [RESULT_MASK] * (RESULT_MASK in self.listing and not self.is_ours(RESULT_MASK))
+        edited += [AUTOMATIC_MASK] * self._has_edited_automatic
         reserved = {RESULT_MASK, AUTOMATIC_MASK, GIVEN_MASK, RESULT_SCAN, DICOM_SR}
         reserved |= {DICOM_SEG} if self.is_ours(DICOM_SEG) else set()
         others = corrections_among([self.path / name for name in self.listing if name not in reserved])
@@ -158,6 +160,13 @@ class Case:
     def verdict(self) -> str | None:
         """The verdict about the current mask."""
         return self.review.stated(self.record.mask)["verdict"] if self.record and self.has_current_mask else None
+
+    @property
+    def may_have_verdict(self) -> bool:
+        """Whether it has a verdict about its last mask. Only an update shows whether that is still the current one."""
+        if not self.record or not (self.has_base or self.corrections):
+            return False
+        return bool(self.review.stated(self.record.mask)["verdict"])
 
     @property
     def has_stated_its_verdict(self) -> bool:
@@ -243,7 +252,7 @@ class Case:
 
     def with_edit_rescued(self) -> "Case":
         """An edit that was saved over the model's own mask gets a name of its own, so that no run replaces it."""
-        if not self.record or AUTOMATIC_MASK not in self.listing or self.is_ours(AUTOMATIC_MASK):
+        if not (self.record and self._has_edited_automatic):
             return self
         names = (f"automatic_edited_{number}.nii.gz" for number in count(1))
         with exclusive(self.root), writing(self.path):
@@ -280,6 +289,14 @@ class Case:
                 (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):
                 self.path.rmdir()
+
+    @property
+    def _has_edited_automatic(self) -> bool:
+        if AUTOMATIC_MASK not in self.listing or self.is_ours(AUTOMATIC_MASK):
+            return False
+        with suppress(UserError):  # a damaged one is named when it is read as a correction
+            return not is_models_own(file_source(self.path / AUTOMATIC_MASK, self.name))
+        return True
 
     def _require_unchanged(self) -> None:
         if listing_of(self.path) != self.listing:

@@ -30,18 +30,21 @@ OWN_NAMES = (RUN, "*_run.json", *COHORT_FILES, *EVALUATION_FILES, FAILURES, SOUR
 ADVICE = "Choose another output folder, or add --overwrite true."
 OUTDATED = "Its mask, review or scan has changed since it was measured. Run aneurysm-bundles update on this folder."
 Status = dict[str, Any]
+Bundle = tuple[str, tuple[str, ...]]  # its name, and its labels
 
 
-def case_names(folder: Path) -> list[str]:
-    """Those of a results folder, but not of another results folder within it."""
-    names = []
+def cases_in(folder: Path) -> dict[str, Bundle]:
+    """By name, those of a results folder, but not of another results folder within it."""
+    cases = {}
     for path, subfolders, files in os.walk(folder):
         is_top = Path(path) == folder
         is_other_results = not is_top and not {RUN, SOURCES, RUN_ROLE.lock}.isdisjoint(files)
         subfolders[:] = [] if is_other_results else [name for name in subfolders if not name.startswith(".")]
-        if not is_top and not {CASE_RECORD, MEASUREMENTS, *STAMPS}.isdisjoint(files) and _bundle_of(Path(path)):
-            names.append(Path(path).relative_to(folder).as_posix())
-    return sorted(names)
+        if not (is_top or {CASE_RECORD, MEASUREMENTS, *STAMPS}.isdisjoint(files)) and (
+            bundle := _bundle_of(Path(path))
+        ):
+            cases[Path(path).relative_to(folder).as_posix()] = bundle
+    return dict(sorted(cases.items()))
 
 
 def case_holding(file: Path, task: Task) -> Case | None:
@@ -54,8 +57,8 @@ def case_holding(file: Path, task: Task) -> Case | None:
     return Case(root, folder.relative_to(root).as_posix(), task)
 
 
-def _bundle_of(case: Path) -> tuple[str, tuple[str, ...]] | None:
-    """The bundle and its labels, or None if the folder is no case of ours."""
+def _bundle_of(case: Path) -> Bundle | None:
+    """None if the folder is no case of ours."""
     try:
         if (case / CASE_RECORD).is_file():
             return (stored := read_json(case / CASE_RECORD))["bundle"], tuple(stored["labels"])
@@ -72,7 +75,7 @@ class Results:
     @classmethod
     def open(cls, path: Path, role: Role = RUN_ROLE) -> "Results":
         """A folder that has results already, and so says which bundle they are of."""
-        bundles = dict(filter(None, (_bundle_of(path / name) for name in case_names(existing(path)))))
+        bundles = dict(cases_in(existing(path)).values())
         if not bundles:
             raise UserError(f"{path} holds no results. Give the output folder of segment or measure.")
         if len(bundles) > 1:
@@ -88,7 +91,7 @@ class Results:
             yield
 
     def names(self) -> list[str]:
-        return [name for name in case_names(self.path) if (_bundle_of(self.path / name) or [0])[0] == self.task.name]
+        return [name for name, (bundle, _) in cases_in(self.path).items() if bundle == self.task.name]
 
     def case(self, name: str) -> Case:
         self.require_free_name(name)
@@ -112,6 +115,8 @@ class Results:
 
     def require_free_name(self, case: str) -> None:
         first, *deeper = case.casefold().split("/")
+        if not absolute(self.path / case).is_relative_to(absolute(self.path)):
+            raise UserError(f"The case {case} would lie outside the results.", Fault.PROTECTED)
         in_case = (*own_names(self.task), SURFACES, SCORES)
         if any(fnmatchcase(first, name) for name in OWN_NAMES) or any(
             fnmatchcase(part, name) for part in deeper for name in in_case
@@ -185,7 +190,7 @@ class Results:
         return {"case": name, "status": "done", "error": note, "mask_source": case.record.mask_source, **stated}
 
     def _refuse_others(self, summaries: Sequence[str]) -> None:
-        bundles = {bundle[0] for name in case_names(self.path) if (bundle := _bundle_of(self.path / name))}
+        bundles = {bundle for bundle, _ in cases_in(self.path).values()}
         if (self.path / RUN).is_file() and (self.path / SUMMARY).is_file():
             bundles.add(read_json(self.path / SUMMARY).get("bundle"))
         if others := bundles - {None, self.task.name}:

@@ -9,6 +9,7 @@ from ..errors import UserError
 from ..io import LabelledCase, read_json
 from ..io.labels.partial import OUTER_WALL
 from ..io.layouts.cases import paired
+from ..io.layouts.folders import has_layout
 from ..io.layouts.patients import with_patients
 from ..io.layouts.tree import file_source
 from ..io.source import RESULT_MASK
@@ -17,7 +18,7 @@ from ..reports.result import CORRECTED
 from ..tasks import Task
 from ..tasks.base import NO_CONTRAST, WRONG_BODY_PART
 from .case import Case
-from .folder import RUN, Results, case_names
+from .folder import RUN, Results, cases_in
 from .review import ACCEPTED, EXCLUDED
 from .sources import SOURCES
 
@@ -27,7 +28,9 @@ logger = logging.getLogger(__name__)
 
 
 def is_results_folder(root: Path) -> bool:
-    return any((root / name).is_file() for name in (SOURCES, RUN)) and bool(case_names(root))
+    """Results that were written into a labelled data set do not hide its labels."""
+    has_run = any((root / name).is_file() for name in (SOURCES, RUN))
+    return has_run and not has_layout(root) and bool(cases_in(root))
 
 
 def reviewed_cases(root: Path, task: Task) -> tuple[list[LabelledCase], list[str]]:

@@ -36,6 +36,7 @@ class Segmentation:
     settings: str | None = None
     """A hash of the weights, the recipe and the config's steps."""
     weights_sha256: str | None = None
+    network_name: str = "unknown"
     recipe_changes: dict[str, Any] = field(default_factory=dict)
     """The settings of the run that replaced those of the model's recipe."""
     image_mean: float | None = None

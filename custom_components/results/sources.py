@@ -41,9 +41,9 @@ class ScanFile:
     def identity(self) -> ScanIdentity:
         return ScanIdentity(self.digest, content_digest(self.scan), grid_digest(self.scan), self.scan.hu_offset)
 
-    def unread(self) -> "ScanFile":
+    def unread(self, hu_offset: float | None = None) -> "ScanFile":
         """A copy for one case's work, so that a list of a cohort's scans never holds their voxels."""
-        copy = ScanFile(self.source, self.hu_offset)
+        copy = ScanFile(self.source, self.hu_offset if hu_offset is None else hu_offset)
         vars(copy)["digest"] = self.digest
         return copy
 
@@ -74,6 +74,8 @@ class Sources:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / SOURCES
         self.content = self._read()
+        self._changed: set[tuple[str, str]] = set()
+        self._found: dict[tuple[Path, str], list[ScanFile]] = {}
         self.given: list[Path] = []  # this run's own folders, as they were typed
 
     def remember(
@@ -109,21 +111,25 @@ class Sources:
     def has_changed(self, case: str, scan: ScanIdentity | None) -> bool:
         """Whether another scan now lies in the place of the case's. A scan that has gone has not changed."""
         entry = self._entry(case, scan)
-        if not entry or not Path(entry.path).exists() or _signature(Path(entry.path)) == entry.signature:
+        if not entry or not Path(entry.path).exists() or (signature := _signature(Path(entry.path))) == entry.signature:
             return False
-        try:
-            return self.scan(case, scan) is None
-        except UserError:
-            return True
+        if (case, signature) not in self._changed:
+            with suppress(UserError):
+                if found := self.scan(case, scan):  # it was copied or renamed, and need not be hashed again
+                    self.remember({case: found}, Path(entry.root))
+                    return False
+        self._changed.add((case, signature))
+        return True
 
     def scan(self, case: str, known: ScanIdentity | None) -> ScanFile | None:
         """None if the folder does not say where it is. It is also found if it was renamed within its folder."""
         if not known or not (entry := self._entry(case, known)):
             return None
         path, root = Path(entry.path), Path(entry.root)
-        for sources in self._search(path, root):
-            for scan in (ScanFile(source, known.hu_offset) for source in sources):
+        for scans in self._search(path, root):
+            for listed in scans:
                 with suppress(UserError):
+                    scan = listed.unread(known.hu_offset)
                     if scan.digest == known.files or (scan.source.path == path and scan.is_same_as(known)):
                         return scan
         if path.exists():
@@ -139,10 +145,13 @@ class Sources:
             text = re.sub(rf"(?<!\S){re.escape(folder)}(?:(?=[/\\]){alone})", "…", text)
         return text
 
-    def _search(self, path: Path, root: Path) -> Iterable[list[Source]]:
-        with suppress(UserError):
-            yield scans_under(path) if path.exists() else []
-            yield find_scans(root, exclude=[self.folder])
+    def _search(self, path: Path, root: Path) -> Iterable[list[ScanFile]]:
+        """Many cases may have to look through the same folder, whose scans are then hashed only once."""
+        with suppress(OSError, UserError):
+            yield list(map(ScanFile, scans_under(path))) if path.exists() else []
+            if (key := (root, _signature(root))) not in self._found:
+                self._found[key] = list(map(ScanFile, find_scans(root, exclude=[self.folder])))
+            yield self._found[key]
 
     def _entry(self, case: str, scan: ScanIdentity | None) -> Place | None:
         """Two cases may be copies of one scan. A case that was renamed takes any."""
@@ -191,4 +200,4 @@ class Sources:
 def _signature(path: Path) -> str:
     """Changes whenever the files may have, and needs none of them to be read."""
     files = [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else [path]
-    return digest_of([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])[:16]
+    return digest_of([(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files])[:16]

@@ -21,7 +21,16 @@ from .case import CORRECTED_MASK, KEPT, OUTLINES, Case, review_keys
 from .current_mask import CurrentMask, Masks, current_mask
 from .folder import Results
 from .model_output import Outliner, Outlines
-from .record import DICOM_SEG_OUTPUT, DICOM_SR_OUTPUT, EXTRA_OUTPUTS, FLOW_SURFACE, MEASURES, PAGES, Record
+from .record import (
+    DICOM_SEG_OUTPUT,
+    DICOM_SR_OUTPUT,
+    EXTRA_OUTPUTS,
+    FLOW_SURFACE,
+    MEASURES,
+    PAGES,
+    Record,
+    Segmentation,
+)
 from .review import Review
 from .sources import ScanFile
 
@@ -115,7 +124,7 @@ class Draft:
         with results.staging(case) as staged:
             series, warnings = self._dicom_series(outputs)
             if series and DICOM_SEG_OUTPUT in outputs:
-                warnings += write_seg(staged, series.source, current.mask, task.labels, self._maker(record))
+                warnings += write_seg(staged, series.source, current.mask, task.labels, self._maker())
             if MEASURES in outputs:
                 result = self.measure(asked, request.describe, *warnings)
                 write_case(staged, result, task.page(result) if PAGES in outputs else None)
@@ -155,10 +164,9 @@ class Draft:
             return None, []
         return (self.scan, []) if self.scan and find_spec("highdicom") else (None, [NO_DICOM])
 
-    def _maker(self, record: Record) -> Maker:
-        model = record.segmentation.model if record.segmentation else {}
-        network = model.get("Model", "unknown").partition(",")[0].partition(" of width")[0]
-        return Maker(network, model.get("Trained on", ""), is_edited=self.current.source != AUTOMATIC)
+    def _maker(self) -> Maker:
+        made = self.masks.case.segmentation or Segmentation({}, [])
+        return Maker(made.network_name, made.model.get("Trained on", ""), self.current.source != AUTOMATIC)
 
     def _write_masks(self, staged: Path) -> list[str]:
         """Returns the corrections that a later one has replaced. A person's own file is never changed."""

@@ -152,13 +152,17 @@ class _Run:
         def change(review: Review) -> Review:
             return review.with_flags(points, inference.points, inference.dataset.task.z_range_mm)
 
-        data = None
-        if is_replaced or self._needs_segmenting(case, scan):
+        needs_segmenting, data = is_replaced or self._needs_segmenting(case, scan), None
+        if needs_segmenting and not is_replaced and case.may_have_verdict:
+            outcome, case = self._finish(case, scan, None, change), self.results.case(case.name)
+            if case.verdict:
+                logger.info("%s was %s, so it keeps its mask.", case.name, case.verdict)
+                return outcome
+        if needs_segmenting:
             if is_replaced and case.record and not self.results.overwrite:
                 case = case.set_aside()  # its scan has changed, so it goes even if the new one is refused
-            data = self.pipeline.segment(
-                self.pipeline.prepare({"source": source, "image": source.path}, lambda: scan.scan)
-            )
+            prepared = self.pipeline.prepare({"source": source, "image": source.path}, lambda: scan.scan)
+            data = self.pipeline.segment(prepared)
             scan, case = scan.with_voxels(data["scan"]), case.set_aside() if is_replaced else case
         finish = partial(self._finish, case, scan, data, change)
         needs_network = any(one.point.kind in MASK_POINT_KINDS for one in change(case.review).points)
@@ -169,13 +173,10 @@ class _Run:
         if record and record.is_elsewhere and case.has_current_mask:
             logger.info("%s keeps the figures of the mask that was measured into it.", case.name)
             return False
-        if not (record and record.segmentation and record.scan and case.file_of(AUTOMATIC_MASK)):
-            return not case.verdict
-        is_same = record.segmentation.settings == self.settings
-        is_same &= record.scan.hu_offset == (scan.scan.hu_offset if scan.hu_offset else 0)
-        if case.verdict and not is_same:
-            logger.info("%s was %s, so it keeps its mask.", case.name, case.verdict)
-        return not case.verdict and (self.results.overwrite or not is_same)
+        if self.results.overwrite or not (case.segmentation and case.scan and case.file_of(AUTOMATIC_MASK)):
+            return True
+        hu_offset = scan.scan.hu_offset if scan.hu_offset else 0
+        return (case.segmentation.settings, case.scan.hu_offset) != (self.settings, hu_offset)
 
     def _finish(self, case: Case, scan: ScanFile, data: Data | None, change: Callable[[Review], Review]) -> Outcome:
         inference, in_memory = self.inference, {}
@@ -212,6 +213,7 @@ class _Run:
             data["inference_seconds"],
             self.settings,
             model.card.weights_sha256,
+            model.card.recipe.network_name,
             model.settings,
             image_mean(data),
         )

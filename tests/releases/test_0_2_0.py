@@ -70,6 +70,14 @@ def test_copy_without_its_hidden_files_keeps_every_mask(study):
         assert study.row(case)["mask_source"] == "given"
 
 
+def test_added_column_that_is_named_like_a_new_one_stays(study):
+    path = study.out / "measurements.csv"
+    path.write_bytes(path.read_bytes().replace(b",remark", b",Verdict"))
+    for _ in range(2):
+        study.update()
+        assert (study.row("plain")["verdict"], study.row("plain")["Verdict (added)"]) == ("", "seen twice")
+
+
 def test_stopped_run_continues(study):
     before = read(study.model / "run.json")
     flags = {"epochs": 8, "patches_per_scan": 24, "width": 2, "learning_rate": 0.02}

@@ -167,6 +167,19 @@ def test_verdict_keeps_its_mask_under_a_new_model_and_lapses_with_an_edit(study)
     assert study.row("a")["verdict"] == "accepted"
 
 
+@pytest.mark.parametrize("lost", ["mask.nii.gz", "measurements.json", "case.json"])
+def test_accepted_mask_outlasts_a_lost_file_and_a_new_model(study, lost):
+    study.decide("a", verdict="accepted")
+    study.draw(study.out / "b/mask.seg.nrrd", CUBE)
+    study.update()
+    accepted = voxels(study.out / "a/mask.nii.gz")
+    for case in "ab":
+        (study.out / case / lost).unlink()
+    study.infer(min_confidence=1)
+    assert np.array_equal(voxels(study.out / "a/mask.nii.gz"), accepted) and study.row("a")["verdict"] == "accepted"
+    assert study.voxels_listed("b") == 216
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [({"verdcit": "accepted"}, "Did you mean verdict"), ({"verdict": "ok"}, "accepted"), ({"points": [3]}, "ras_mm")],

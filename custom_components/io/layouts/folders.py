@@ -92,6 +92,11 @@ def _loose_masks(root: Path, scans: Sequence[Source]) -> list[Source]:
     return masks
 
 
+def has_layout(root: Path) -> bool:
+    """Whether it has folders of images and labels, or a list of cases."""
+    return bool(_folder_pairs(root) or _case_list(root))
+
+
 def find_labelled(root: Path) -> tuple[list[LabelledCase], list[str]]:
     """The cases of a data set, by name, and every problem with its layout. No voxels are read."""
     try:

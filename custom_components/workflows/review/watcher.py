@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 
 from ...errors import UserError
 from ...results.case import listing_of
@@ -9,6 +10,7 @@ from ...results.folder import Results, Status
 from .session import Session
 
 POLL_SECONDS = 0.25
+IDLE_FACTOR, LONGEST_IDLE_SECONDS = 5, 8
 
 logger = logging.getLogger(__name__)
 
@@ -23,25 +25,32 @@ class Watcher:
         self._handled: dict[str, object] = {}
 
     def run(self) -> None:
-        while not self.stopped.is_set():
+        """The open case is looked at often. The others get a small share of the time, however many there are."""
+        next_round = 0.0
+        while not self.stopped.wait(POLL_SECONDS):
             try:
-                self.look()
+                if (started := time.monotonic()) >= next_round:
+                    self.names = self.results.names()
+                    for name in self.names:
+                        self.look(name)
+                    self.tabulate()
+                    next_round = time.monotonic() + min(
+                        IDLE_FACTOR * (time.monotonic() - started), LONGEST_IDLE_SECONDS
+                    )
+                elif self.session.last_opened in self.names:
+                    self.look(self.session.last_opened)
             except (OSError, UserError) as error:  # such as a table that a spreadsheet holds open
                 logger.warning("%s", error)
-                self.stopped.wait(10 * POLL_SECONDS)
-            self.stopped.wait(POLL_SECONDS)
+                next_round = time.monotonic() + LONGEST_IDLE_SECONDS
 
-    def look(self) -> None:
+    def look(self, name: str) -> None:
         """A case's files must be the same at two looks, so that a mask is not read while it is being saved."""
-        self.names = self.results.names()
-        for name in self.names:
-            listing = listing_of(self.results.path / name)
-            if listing == self._seen.get(name) != self._handled.get(name) and not self._must_wait(name):
-                if not (self.results.is_settled(name) or self._is_being_written(name)):
-                    self.session.refresh(name, waits_for_page=self.session.state(name).get("is_current", False))
-                self._handled[name] = listing
-            self._seen[name] = listing
-        self.tabulate()
+        listing = listing_of(self.results.path / name)
+        if listing == self._seen.get(name) != self._handled.get(name) and not self._must_wait(name):
+            if not (self.results.is_settled(name) or self._is_being_written(name)):
+                self.session.refresh(name, waits_for_page=self.session.state(name).get("is_current", False))
+            self._handled[name] = listing
+        self._seen[name] = listing
 
     def tabulate(self) -> None:
         with self._tabulating:
