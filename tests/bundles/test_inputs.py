@@ -165,7 +165,8 @@ def test_bad_scan_is_refused_with_its_file_and_cause(cohort, name, cause):
     status = cohort["statuses"][name]
     assert status["status"] == "failed"
     assert name in status["error"] and cause in status["error"] and "\n" not in status["error"]
-    assert status["error"] in cohort["result"].stderr
+    # The console names the whole path. The results, which get shared, leave out the folders above the scans.
+    assert status["error"].removeprefix("…") in cohort["result"].stderr and status["error"].startswith("…/")
     assert not (cohort["out"] / name).exists()
 
 

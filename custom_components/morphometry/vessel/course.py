@@ -75,8 +75,10 @@ def _refuse_hiding(tree: VesselTree, trunk: np.ndarray, point: np.ndarray, *, is
     aortic_mm = len(hidden) if is_found else np.count_nonzero(hidden >= AS_WIDE_AS_AORTA * kept[-1])
     if hidden.max(initial=0) >= max(SAC_RADIUS_MM, kept[-1] + WIDER_BY_MM):
         cause = f"a sac of {2 * hidden.max():.0f} mm or more"
-    elif np.sum(hidden**2) > np.sum(kept**2) or aortic_mm > MOST_HIDDEN_MM:
-        cause = f"{len(hidden)} mm of the aorta"
+    elif aortic_mm > MOST_HIDDEN_MM:
+        cause = f"{aortic_mm} mm of the aorta"
+    elif np.sum(hidden**2) > np.sum(kept**2):
+        cause = "most of the aorta"
     else:
         return
     raise UserError(
