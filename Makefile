@@ -49,10 +49,10 @@ label: $(LABEL_ENV)
 	.venv-label/bin/aneurysm-bundles label "$$STUDIES" $(MODELS) --app "$(APP)" --port "$(PORT)"
 
 bench: $(ENV)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.speed
 
 experiments: $(ENV)
-	$(BIN)/python -m benchmarks.experiments
+	$(BIN)/python -m benchmarks.accuracy.experiments
 
 # These need the real scans in ANEURYSM_TEST_DATA. Training needs a GPU to end within hours, and continues if it was stopped.
 starter: starter-aaa_cacunet starter-uia_mtmu
@@ -77,4 +77,4 @@ starter-uia_mtmu: $(ENV)
 	cp runs/starter/uia_mtmu/model.pt runs/starter/uia_mtmu/recipe.json bundles/uia_mtmu/starter/
 
 starter-scores: runs/starter/real_check/.labelled
-	$(BIN)/python -m benchmarks.starter_scores
+	$(BIN)/python -m benchmarks.accuracy.starter_scores

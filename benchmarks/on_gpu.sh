@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONUNBUFFERED=1
 
-python -m benchmarks.gpu # first and alone, as it is timed
+python -m benchmarks.speed.gpu # first and alone, as it is timed
 printf '%s\n' uia_mtmu aaa_cacunet | xargs -P 2 -n 1 python -m custom_components.cli demo runs/demo_gpu --bundle &
 python -m pytest -q -n 2 tests/test_cuda.py
 wait $!

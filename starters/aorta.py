@@ -10,15 +10,15 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
+from custom_components.anatomy.landmarks import TISSUE_HU
 from custom_components.io import Volume, read_mask, read_scan, source_of
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model import Recipe
+from custom_components.resample import Grid, resample_label
 from custom_components.simulation.draws import choose
 from custom_components.tasks import AortaTask
 from custom_components.training.objective import Objective
 from custom_components.transforms.centres import bright_and_unlabelled
-from custom_components.transforms.landmarks import TISSUE_HU
-from custom_components.transforms.resample import Grid, resample_label
 from custom_components.transforms.working_grid import to_working_grid
 
 from .clutter import add_clutter

@@ -18,7 +18,7 @@ from scipy import ndimage
 from custom_components import segment
 from custom_components.io import Volume, read_json, read_scan, source_of, write_volume
 from custom_components.morphometry.grid import resample, world_bounds
-from custom_components.transforms.resample import Grid, interpolate
+from custom_components.resample import Grid, interpolate
 from custom_components.voxels import bounding_box, crop, to_ras_order
 
 from .edges import refined, signed_distance

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from custom_components.io import Volume, read_scan, source_of
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model import Recipe
+from custom_components.resample import Grid, resample_label
 from custom_components.simulation.backgrounds import lay_head
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.draws import choose
@@ -26,7 +27,6 @@ from custom_components.simulation.head.skull import paint_skull
 from custom_components.simulation.head.veins import paint_veins
 from custom_components.simulation.scanner import Protocol, acquire
 from custom_components.transforms.pointer import OUTER_SHARE, SPREAD_MM
-from custom_components.transforms.resample import Grid, resample_label
 from custom_components.transforms.working_grid import to_working_grid
 
 from .brava import as_arteries, read_tree

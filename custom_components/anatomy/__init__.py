@@ -1,1 +1,1 @@
-"""What a scan shows of a mask: whether it can be right, and what it holds."""
+"""What a scan shows without a network: the body part, the skull, contrast, and whether a mask can be right."""

@@ -9,9 +9,9 @@ from nibabel.affines import apply_affine
 from torch import Tensor, nn
 
 from ..io.volume import Volume
-from ..transforms.marks import IN_MASK, outline_near
+from ..lesions.marks import IN_MASK, outline_near
+from ..resample import Grid
 from ..transforms.pointer import pointer
-from ..transforms.resample import Grid
 from ..voxels import Box, bounding_box
 from .windows import device_of, pad_to, takes_any_size
 

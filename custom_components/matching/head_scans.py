@@ -7,9 +7,9 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage, signal
 from scipy.spatial.transform import Rotation
 
+from ..anatomy.landmarks import body_box, without_neck_and_chest
 from ..io.volume import Volume
 from ..morphometry.grid import resample, world_bounds
-from ..transforms.landmarks import body_box, without_neck_and_chest
 from ..voxels import crop, to_ras_order
 from .registration import blurred, correlation, details, points_in, refined, smoothed
 

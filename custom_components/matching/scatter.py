@@ -12,7 +12,7 @@ class Scatter(NamedTuple):
     volume_share: float
 
 
-# From `python -m benchmarks.growth`, on the starter's masks of repeated real scans.
+# From `python -m benchmarks.accuracy.growth`, on the starter's masks of repeated real scans.
 AORTA, PLAIN_AORTA = Scatter(1.3, 0.07), Scatter(1.4, 0.09)
 ILIAC, PLAIN_ILIAC = Scatter(1.7, 0.16), Scatter(1.7, 0.3)
 # No repeated head scans were at hand. This is twice what the grid alone does, which leaves as much to the outlining.

@@ -1,6 +1,6 @@
 """Per-case scores, lesion matching and statistics."""
 
 from .lesions import match_lesions
-from .overlap import SCORES, score_masks
+from .masks import SCORES, score_masks
 
 __all__ = ["SCORES", "match_lesions", "score_masks"]

@@ -12,13 +12,13 @@ from scipy import ndimage
 
 from ..io import Volume
 from ..io.labels.partial import UNKNOWN, as_drawn, comparable, is_told
+from ..lesions.evidence import Evidence
+from ..lesions.pieces import index_of, values_at
 from ..morphometry import Morphometry
-from ..transforms.evidence import Evidence
-from ..transforms.pieces import index_of, values_at
 from ..voxels import bounding_box, crop
 from .froc import Detection, false_positives_at
 from .lesions import match_lesions
-from .overlap import SCORES, score_masks
+from .masks import SCORES, score_masks
 
 LESION_MEASURES = ("volume_mm3", "surface_mm2", "max_diameter_mm", "neck_diameter_mm", "height_mm", "aspect_ratio")
 NOT_DRAWN = "not_drawn"

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from .froc import froc
-from .overlap import SCORES
+from .masks import SCORES
 from .statistics import agreement, describe
 
 SIZE_LIMITS_MM = (0, 3, 5, 7, 10, inf)

@@ -1,7 +1,7 @@
 """Pure functions from a mask and its affine to millimetres."""
 
 from .aorta import measure_aorta
-from .lesions import measure_lesions
+from .lesion.measure import measure_lesions
 from .regions import measure_regions
 from .result import Morphometry
 

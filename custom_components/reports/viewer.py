@@ -16,7 +16,7 @@ from trimesh import Trimesh
 from ..io.labels.colours import LABEL_COLOURS
 from ..io.volume import Volume
 from ..morphometry.grid import resample, to_index, world_bounds
-from ..morphometry.neck import enhanced_blood
+from ..morphometry.lesion.neck import enhanced_blood
 from ..morphometry.result import Unmeasurable
 from ..morphometry.surface import level_surface, smooth_field, within_budget
 from ..voxels import bounding_box, crop

@@ -15,11 +15,11 @@ from ..io.layouts.tree import file_source
 from ..io.points import ANEURYSM, AORTA, LESION_KINDS, MASK_POINT_KINDS, Point
 from ..io.scans import open_file
 from ..io.source import AUTOMATIC_MASK, GIVEN_MASK, RESULT_MASK, reading
+from ..lesions.corrections import follow
+from ..lesions.evidence import Evidence, candidates_beside, centroid_of, lesions_in
+from ..lesions.pieces import box_of, piece_at, pieces_of
 from ..reports.result import AUTOMATIC, CORRECTED, GIVEN, POINTED
 from ..tasks.base import NO_CONTRAST, WRONG_BODY_PART
-from ..transforms.corrections import follow
-from ..transforms.evidence import Evidence, candidates_beside, centroid_of, lesions_in
-from ..transforms.pieces import box_of, piece_at, pieces_of
 from .case import CORRECTED_MASK, PROBABILITY, Case
 from .model_output import Outlines, read_probability
 from .review import Review

@@ -12,7 +12,7 @@ from ..errors import Notice
 from ..io import Volume, read_json, write_json
 from ..io.atomic import atomic_path
 from ..io.points import Point
-from ..transforms.corrections import PointOutline
+from ..lesions.corrections import PointOutline
 from .record import stored_notices
 
 FORMAT_VERSION = 1

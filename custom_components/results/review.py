@@ -10,9 +10,9 @@ from ..errors import UserError
 from ..io import read_json, write_json
 from ..io.digests import opaque_key
 from ..io.points import LESION_KINDS, Point, point
+from ..lesions.pieces import REACH_MM
 from ..model.migrations import require_format
 from ..rules import RANGE, Rule, one_of, optional, suggestion
-from ..transforms.pieces import REACH_MM
 
 REVIEW = "review.json"
 FORMAT_VERSION = 1

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from ..errors import UserError
 from ..io.points import Point
+from ..lesions.corrections import PointOutline
 from ..model import StoredModel
 from ..results.case import Case
 from ..results.folder import Results
 from ..results.sources import ScanFile
-from ..transforms.corrections import PointOutline
 from ..transforms.steps import Data, mask_of
 from ..voxels import bounding_box, crop
 from .bundles import BUNDLES

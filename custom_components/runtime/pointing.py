@@ -10,9 +10,9 @@ from ..errors import Notice, UserError
 from ..inferers.pointed import PointedInferer, takes_points
 from ..io import Volume
 from ..io.points import LESION_KINDS, Point
+from ..lesions.corrections import CHECK_PLACE, CUT_SHORT, NOTHING_AT_POINT, PointOutline, follow, on_scan_grid
+from ..lesions.pieces import index_of
 from ..tasks.base import WRONG_BODY_PART
-from ..transforms.corrections import CHECK_PLACE, CUT_SHORT, NOTHING_AT_POINT, PointOutline, follow, on_scan_grid
-from ..transforms.pieces import index_of
 from ..transforms.steps import Data, as_pred, mask_of
 
 

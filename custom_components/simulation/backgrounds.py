@@ -12,10 +12,10 @@ from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
+from ..anatomy.landmarks import TISSUE_HU, brain_sections, coarse, enhanced_columns
 from ..errors import UserError
 from ..io.volume import Volume
-from ..transforms.landmarks import TISSUE_HU, brain_sections, coarse, enhanced_columns
-from ..transforms.resample import AIR_HU, Grid, resample_scan
+from ..resample import AIR_HU, Grid, resample_scan
 from .aorta import Aorta, draw_aorta
 from .canvas import Canvas
 

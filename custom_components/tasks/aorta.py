@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.body_part import body_part
+from ..anatomy.landmarks import has_aortic_contrast
+from ..anatomy.plausibility import is_enhanced, why_no_aorta
 from ..anatomy.thrombus import holds_thrombus
 from ..errors import Notice
 from ..io import Volume
@@ -23,9 +26,6 @@ from ..reports.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
 from ..reports.dicom_groups import Groups, aorta_groups
 from ..simulation import protocol_named, simulate_abdomen
 from ..simulation.grown import grow_case
-from ..transforms.body_part import body_part
-from ..transforms.landmarks import has_aortic_contrast
-from ..transforms.plausibility import is_enhanced, why_no_aorta
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_part
 
 LUMEN, THROMBUS = 1, 2

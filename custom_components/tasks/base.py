@@ -12,6 +12,8 @@ from ..anatomy.background import why_background, why_no_vessel
 from ..errors import Fault, Notice, UserError
 from ..io import Volume
 from ..io.points import MASK_POINT_KINDS, Point
+from ..lesions.corrections import POINT_CODES
+from ..lesions.evidence import Evidence
 from ..morphometry import Morphometry
 from ..reports import CaseResult
 from ..reports.case import Page
@@ -19,8 +21,6 @@ from ..reports.cohort import Layout
 from ..reports.dicom_groups import Groups
 from ..reports.result import AUTOMATIC, GIVEN, POINTED
 from ..transforms.centres import bright_and_unlabelled, patch_centres
-from ..transforms.corrections import POINT_CODES
-from ..transforms.evidence import Evidence
 
 NO_CONTRAST, WRONG_BODY_PART = "no_contrast", "wrong_body_part"
 NO_CONTRAST_FINDING = "no arterial contrast"

@@ -8,9 +8,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy.body_part import body_part
+from ..anatomy.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..errors import Notice
 from ..io import Volume
 from ..io.points import LESION_KINDS, Point
+from ..lesions.evidence import Evidence
 from ..metrics.cases import score_lesions
 from ..morphometry import Morphometry, measure_lesions
 from ..reports import CaseResult
@@ -20,10 +23,7 @@ from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..reports.dicom_groups import Groups, lesion_groups
 from ..simulation import protocol_named, simulate_head
 from ..simulation.head.vessel_maps import render_vessels
-from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
-from ..transforms.evidence import Evidence
-from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..voxels import ALL_NEIGHBOURS, crop
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
 

@@ -11,8 +11,8 @@ from ..io import Volume, atomic_path, read_json, write_json
 from ..io.digests import digest_of
 from ..io.labels.partial import as_drawn
 from ..model import Recipe
+from ..resample import Grid, resample_label
 from ..tasks import Task
-from ..transforms.resample import Grid, resample_label
 from ..transforms.working_grid import to_working_grid
 
 FORMAT_VERSION = 3

@@ -13,13 +13,13 @@ from monai.transforms import Compose, ResizeWithPadOrCrop
 from monai.utils import convert_to_tensor
 from torch.utils.data import Dataset
 
+from ..anatomy.landmarks import ENHANCED_HU
 from ..io import Volume
 from ..io.labels.partial import as_drawn
 from ..model import Recipe
+from ..resample import AIR_HU, Grid
 from ..runtime.ranks import rank, world_size
-from ..transforms.landmarks import ENHANCED_HU
 from ..transforms.pointer import plausible_click, pointer
-from ..transforms.resample import AIR_HU, Grid
 from ..transforms.working_grid import normalise, slices_to_repeat
 from .cache import CachedCase
 

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy.landmarks import ENHANCED_HU, cerebral_vessels
 from ..io import Volume
-from .landmarks import ENHANCED_HU, cerebral_vessels
 
 CENTRES_PER_POOL = 2000
 THICK_MM = 3

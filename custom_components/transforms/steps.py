@@ -21,9 +21,9 @@ from torch import Tensor
 from ..errors import Fault, Notice, UserError
 from ..io import Volume, read_scan, source_of
 from ..io.points import AORTA
-from .evidence import DECIMALS, Evidence, candidates_beside, lesions_in, outlines_of
-from .marks import marks_of, model_doubt
-from .resample import Grid, resample_label
+from ..lesions.evidence import DECIMALS, Evidence, candidates_beside, lesions_in, outlines_of
+from ..lesions.marks import marks_of, model_doubt
+from ..resample import Grid, resample_label
 from .working_grid import classify, normalise, to_scan_grid, to_working_grid
 
 Data = dict[str, Any]

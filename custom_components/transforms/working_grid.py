@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from ..anatomy.landmarks import body_box
 from ..errors import Fault, UserError
 from ..io.points import Point
 from ..io.volume import Volume
+from ..lesions.pieces import pieces_of, point_in
+from ..resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 from ..voxels import bounding_box, crop, to_ras_order
 from .cleanup import clean_up, keep_confident
-from .landmarks import body_box
-from .pieces import pieces_of, point_in
-from .resample import Grid, most_probable, ras_grid, resample_classes, resample_scan
 
 MAX_WORKING_VOXELS = 2**30  # 512 × 512 × 4,096
 

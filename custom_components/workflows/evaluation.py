@@ -19,6 +19,7 @@ from ..io.labels.own_masks import is_models_own
 from ..io.labels.partial import as_drawn, comparable
 from ..io.layouts.references import pair_by_name, scans_of
 from ..io.source import AUTOMATIC_MASK, RESULT_MASK, absolute
+from ..lesions.evidence import Evidence
 from ..metrics.cases import NOT_DRAWN, score_labels
 from ..model.card import Card
 from ..morphometry import Morphometry
@@ -37,7 +38,6 @@ from ..runtime.cohort import Outcome, conclude, run_jobs, running
 from ..runtime.unseen import choose_cases, stated_split
 from ..tasks import Task
 from ..tasks.base import WRONG_BODY_PART
-from ..transforms.evidence import Evidence
 from .inference import Inference
 
 EVALUATION = "evaluation"

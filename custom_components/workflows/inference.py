@@ -18,6 +18,7 @@ from ..io.digests import digest_of
 from ..io.layouts.discovery import unread_files
 from ..io.points import MASK_POINT_KINDS, Point, points_for
 from ..io.source import AUTOMATIC_MASK
+from ..lesions.evidence import FORMAT_VERSION as EVIDENCE_VERSION
 from ..model import StoredModel
 from ..reports import CaseResult
 from ..reports.cohort import COHORT_FILES
@@ -37,7 +38,6 @@ from ..runtime.outliner import ScanOutliner, image_mean
 from ..runtime.parts import parts_digest
 from ..runtime.pipeline import Pipeline, measured, steps_of
 from ..transforms import MeasureMaskd
-from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION
 from ..transforms.steps import Data, as_pred, evidence_of, mask_of
 
 INFERENCE = "inference"

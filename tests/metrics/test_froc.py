@@ -2,11 +2,11 @@ import numpy as np
 
 from custom_components.io import Volume
 from custom_components.io.points import Point
+from custom_components.lesions.evidence import Candidate, Evidence, Lesion, Outline
 from custom_components.metrics.cases import score_lesions
 from custom_components.metrics.froc import froc
 from custom_components.morphometry import measure_lesions
 from custom_components.reports.surface_errors import lesion_pairs
-from custom_components.transforms.evidence import Candidate, Evidence, Lesion, Outline
 
 AFFINE = np.diag([-1.0, 1, 1, 1])
 

@@ -9,11 +9,11 @@ from monai.data import MetaTensor
 from scipy import ndimage
 
 from custom_components.io import Volume
+from custom_components.lesions.evidence import Evidence
 from custom_components.metrics.cases import score_lesions
 from custom_components.metrics.froc import froc
 from custom_components.morphometry import measure_lesions
 from custom_components.transforms import RestoreMaskd
-from custom_components.transforms.evidence import Evidence
 from custom_components.transforms.steps import as_pred, evidence_of, mask_of
 
 WORKING = np.diag([0.5, 0.5, 0.5, 1])

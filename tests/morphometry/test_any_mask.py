@@ -11,9 +11,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from nibabel import orientations
 from scipy import ndimage
 
-from custom_components.morphometry import lesions, measure_aorta, measure_lesions, surface
-from custom_components.morphometry.vessel.lobes import Lobes
-from custom_components.morphometry.vessel.neighbours import _is_passing
+from custom_components.morphometry import measure_aorta, measure_lesions, surface
+from custom_components.morphometry.aorta.tracing.lobes import Lobes
+from custom_components.morphometry.aorta.tracing.neighbours import _is_passing
+from custom_components.morphometry.lesion import measure as lesions
 
 from .shapes import AORTA_GRIDS, angiogram, axes, ellipsoid, rod, union, voxelise
 

@@ -6,9 +6,9 @@ import pytest
 
 from custom_components.morphometry import measure_aorta, measure_lesions
 
+from .aorta.test_along import GRID, LUMEN, mask_of, patient
 from .relations import contradictions
 from .shapes import HEAD_GRIDS, angiogram, axes, between, ellipsoid, rod, union, voxelise
-from .test_along import GRID, LUMEN, mask_of, patient
 
 
 def varied_lesion(seed):

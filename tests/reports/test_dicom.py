@@ -17,7 +17,7 @@ from tests.io.checks import AFFINE, HU, LABELS, MASK
 from tests.io.structured_reports import children, code_of, groups_of, table_of
 from tests.io.test_dicom_seg import ANONYMISED, UNEVEN, segment_points
 from tests.io.writers import make_affine, world_points, write_dicom_series
-from tests.morphometry.test_along import values_of
+from tests.morphometry.aorta.test_along import values_of
 from tests.morphometry.test_any_mask import small_lesion
 
 pytest.importorskip("highdicom")

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 import numpy as np
 import pytest
 
-from custom_components.morphometry import lesions
+from custom_components.morphometry.lesion import measure as lesions
 from tests.io.writers import write_nifti
 from tests.reports.test_browser import page  # noqa: F401
 from tests.toys import AORTA, BOTH, HEAD, read, run, toy_scan

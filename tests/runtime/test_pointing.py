@@ -14,12 +14,12 @@ from custom_components.inferers import ScanInferer
 from custom_components.inferers.pointed import PointedInferer
 from custom_components.io import Volume
 from custom_components.io.points import Point
+from custom_components.lesions.corrections import follow
+from custom_components.lesions.evidence import Evidence, lesions_in
+from custom_components.lesions.pieces import values_at
 from custom_components.runtime.pipeline import Pipeline
 from custom_components.tasks import HeadTask
 from custom_components.transforms import LoadScand, MeasureMaskd, RestoreMaskd, ToWorkingGridd
-from custom_components.transforms.corrections import follow
-from custom_components.transforms.evidence import Evidence, lesions_in
-from custom_components.transforms.pieces import values_at
 from custom_components.transforms.steps import mask_of
 from custom_components.workflows.label.clicks import follow_clicks
 from tests.io.writers import AXIS_ORDERS, write_nifti

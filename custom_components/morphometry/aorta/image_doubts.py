@@ -9,11 +9,11 @@ from scipy import ndimage
 from ...io.volume import Volume
 from ..doubt import Doubt, Sign
 from ..grid import plane_axes, sample, unit
-from ..vessel.sections import Section
 from .blood import blood_hu
 from .labels import LUMEN, THROMBUS, Labels
 from .limits import Traced
 from .shape_doubts import largest_piece, tubular_stations, worst
+from .tracing.sections import Section
 from .vessels import TRUNK
 
 # The amounts that good masks stay under were read from simulated labels, and from a model's masks of real scans.

@@ -12,8 +12,8 @@ from ...voxels import ALL_NEIGHBOURS, bounding_box, crop
 from ..grid import every
 from ..result import Unmeasurable
 from ..surface import MAX_VOXELS, MIN_VOXELS, TOO_SMALL, level_surface, smooth_field, within_budget
-from ..vessel.envelope import envelope, with_skipped_slices
-from ..vessel.neighbours import without_other_vessels
+from .tracing.envelope import envelope, with_skipped_slices
+from .tracing.neighbours import without_other_vessels
 
 LUMEN, THROMBUS = 1, 2
 SURVEY_STEP_MM = 2.5

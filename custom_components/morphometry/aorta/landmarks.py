@@ -15,11 +15,11 @@ from ..curves import tangents
 from ..grid import sample
 from ..result import Unmeasurable
 from ..surface import LEVEL
-from ..vessel.trunk import Trunk
 from .blood import blood_hu
 from .branches import find_branches
 from .renal import RenalLevel, renal_level
 from .structure import NO_BIFURCATION
+from .tracing.trunk import Trunk
 from .vessels import Vessel
 
 LANDMARKS = ("diaphragm", "lowest_renal", "bifurcation")

@@ -6,11 +6,11 @@ from typing import Any
 from ...errors import Notice
 from ...io.volume import Volume
 from ..result import Unmeasurable
-from ..vessel.tree import VesselTree
 from .labels import Labels
 from .landmarks import Landmarks
 from .sacs import Sac, cuts_of
 from .structure import Stretch
+from .tracing.tree import VesselTree
 from .vessels import TRUNK, Vessel
 
 MIN_MAIN_SHARE = 0.95  # of the mask's volume: below it, the pieces off the aorta are worth a warning

@@ -13,7 +13,6 @@ from ...voxels import to_ras_order
 from ..doubt import weighty
 from ..flow import aortic_flow_surface
 from ..result import Morphometry, Unmeasurable, entry, missing, no_flow_surface
-from ..vessel.tree import VesselTree
 from .endograft import NECK_KEYS, measure_neck
 from .image_doubts import image_doubts
 from .labels import EVERYWHERE, Labels
@@ -24,6 +23,7 @@ from .segments import SEGMENTS, measure_segments
 from .shape_doubts import NO_AORTA, NOT_MEASURABLE, shape_doubts
 from .structure import Stretch, measure_structure
 from .thrombus import measure_thrombus
+from .tracing.tree import VesselTree
 from .vessels import TRUNK, Fields, Vessel, trace_vessels
 
 POINT_KINDS = ("aorta", "renal", "bifurcation")

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...io.volume import Volume
 from ..result import Unmeasurable, entry, missing
-from ..vessel.sections import BRANCH_RADIUS_MM, cut
 from .calcium import calcium_by_station
 from .labels import Labels
 from .landmarks import Landmarks
 from .structure import NO_BIFURCATION, Stretch
+from .tracing.sections import BRANCH_RADIUS_MM, cut
 from .vessels import ILIACS, TRUNK, Vessel
 
 SEGMENTS = ("thoracic", "abdominal", "suprarenal", "infrarenal", *ILIACS)

@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 from ...io.volume import Volume
 from ..doubt import Doubt, Sign
 from ..grid import plane_axes, to_index, unit
-from ..vessel.sections import Section
-from ..vessel.trunk import Trunk
 from .labels import LUMEN, THROMBUS, Labels
 from .limits import Traced
 from .structure import Stretch
+from .tracing.sections import Section
+from .tracing.trunk import Trunk
 from .vessels import TRUNK
 
 NO_AORTA = Doubt("no_aorta", 0.95, "The mask is empty.")

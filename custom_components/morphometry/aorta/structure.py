@@ -9,8 +9,8 @@ from trimesh import Trimesh
 
 from ..result import Unmeasurable, missing
 from ..surface import undulation_index
-from ..vessel.sections import Section
-from ..vessel.trunk import Trunk
+from .tracing.sections import Section
+from .tracing.trunk import Trunk
 
 SURFACE_KEYS = ("surface_mm2", "undulation_index")
 TRUNK_KEYS = (

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from ..grid import sample, to_index
 from ..result import Unmeasurable, missing
-from ..vessel.tree import VesselTree
 from .labels import Labels
+from .tracing.tree import VesselTree
 
 THICKNESS_SAMPLES = 8000  # about one every 1.5 mm on a large sac
 

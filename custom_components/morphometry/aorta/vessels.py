@@ -13,11 +13,11 @@ from ...voxels import crop
 from ..curves import evenly_spaced, smooth
 from ..grid import box_around, sample
 from ..result import Unmeasurable
-from ..vessel.centreline import BANDWIDTH_RADII, SECTION_STEP_MM, trace_limb, trace_trunk
-from ..vessel.course import Course, find_course
-from ..vessel.sections import BRANCH_RADIUS_MM, Section, cut
-from ..vessel.tree import VesselTree
-from ..vessel.trunk import Trunk
+from .tracing.centreline import BANDWIDTH_RADII, SECTION_STEP_MM, trace_limb, trace_trunk
+from .tracing.course import Course, find_course
+from .tracing.sections import BRANCH_RADIUS_MM, Section, cut
+from .tracing.tree import VesselTree
+from .tracing.trunk import Trunk
 
 TRUNK, LEFT_ILIAC, RIGHT_ILIAC = "trunk", "left_iliac", "right_iliac"
 ILIACS = (LEFT_ILIAC, RIGHT_ILIAC)

@@ -11,11 +11,11 @@ from trimesh import Trimesh
 
 from ...io.volume import Volume
 from ...voxels import ALL_NEIGHBOURS
+from ..aorta.tracing.trunk import Trunk
 from ..grid import cell_graph, resample, unit, world_bounds
-from ..neck import BRAIN_HU, MIN_ARTERY_RADIUS_MM, enhanced_blood
+from ..lesion.neck import BRAIN_HU, MIN_ARTERY_RADIUS_MM, enhanced_blood
 from ..result import Unmeasurable
 from ..surface import LEVEL, smooth_field
-from ..vessel.trunk import Trunk
 from .mesh import End, open_surface
 
 AORTA_EDGE_MM, HEAD_EDGE_MM = 1.2, 0.3

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ...errors import UserError
 from ...io.volume import Volume
-from ...transforms.resample import Grid, interpolate, ras_grid, resample_scan
+from ...resample import Grid, interpolate, ras_grid, resample_scan
 from ...voxels import Box, bounding_box, crop, to_ras_order
 
 FINEST_SPACING_MM = (1.0, 1.0, 1.5)

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ...io.hounsfield import ENHANCED_BLOOD_HU
 from ...io.volume import Volume
-from ...transforms.resample import AIR_HU
+from ...resample import AIR_HU
 from ...voxels import bounding_box
 from ..draws import choose
 from ..scanner import BLOOD_HU

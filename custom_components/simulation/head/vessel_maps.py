@@ -9,7 +9,7 @@ from scipy import ndimage
 from ...errors import UserError
 from ...io.labels.vessel_maps import SAC, VESSEL
 from ...io.volume import Volume
-from ...transforms.resample import Grid, interpolate
+from ...resample import Grid, interpolate
 from ...voxels import bounding_box, crop
 from ..backgrounds import lay_head
 from ..canvas import Canvas

@@ -15,6 +15,7 @@ from ...io import read_json, write_bytes
 from ...io.digests import digest_of
 from ...io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ...io.source import AUTOMATIC_MASK
+from ...lesions.corrections import NOTHING_AT_POINT, Contradiction
 from ...reports import CaseResult
 from ...reports.case import MEASUREMENTS, REPORT
 from ...results.case import Case, Changed, listing_of, review_keys
@@ -25,7 +26,6 @@ from ...results.review import Review
 from ...results.update import Describe, Draft, Request, needs_computing, restate, update_case
 from ...runtime.cohort import ATTEMPTS, fail
 from ...runtime.outliner import stored_outliner
-from ...transforms.corrections import NOTHING_AT_POINT, Contradiction
 
 SCANS_IN_MEMORY = 2  # for two tabs
 

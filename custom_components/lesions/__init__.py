@@ -1,0 +1,1 @@
+"""A head's connected components, with their confidence, candidates and points."""

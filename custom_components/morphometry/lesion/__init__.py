@@ -1,0 +1,1 @@
+"""The size, shape and neck of each intracranial aneurysm."""
