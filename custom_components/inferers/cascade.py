@@ -62,8 +62,8 @@ def _second_stage(
     box = _box_around(extent, smallest, limit)
     while True:
         (x0, y0), (x1, y1) = box
-        parts = slab[:, :, x0:x1, y0:y1], prior[:, :, x0 // 2 : (x1 + 1) // 2, y0 // 2 : (y1 + 1) // 2]
-        logits = network.stage2(network.with_prior(*(part.to(device_of(network), slab.dtype) for part in parts)))[0]
+        inputs = slab[:, :, x0:x1, y0:y1], prior[:, :, x0 // 2 : (x1 + 1) // 2, y0 // 2 : (y1 + 1) // 2]
+        logits = network.stage2(network.with_prior(*(one.to(device_of(network), slab.dtype) for one in inputs)))[0]
         probabilities = logits.contiguous().softmax(1).to(slab.device)
         plane = (probabilities[0, 0] < 0.5).any(2).cpu().numpy()
         touches = np.array([[-int(plane[0].any()), -int(plane[:, 0].any())], [plane[-1].any(), plane[:, -1].any()]])

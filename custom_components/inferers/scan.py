@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from ..networks import is_cascade
 from ..transforms.working_grid import slices_to_repeat
 from .cascade import cascade_on_boxes
-from .screened import screened_windows
-from .windows import Windows, blended_windows, device_of, majority_vote
+from .screen import screened_windows
+from .windows import Windows, all_windows, device_of, majority_vote
 
 
 class ScanInferer(Inferer):
@@ -46,11 +46,11 @@ class ScanInferer(Inferer):
             return self(F.pad(image, (below, above, 0, 0, 0, 0), mode="replicate"), network)[..., below:-above]
         if self.strategy == "voting":
             return majority_vote(image, network, self.windows)
-        if self.strategy == "screened":
-            return screened_windows(image, network, self.windows)
         if self.strategy == "fast" and is_cascade(network):
             return cascade_on_boxes(image, network, self.windows, tuple(self.box_size or self.windows.size[:2]))
-        return blended_windows(image, network, self.windows, fast=self.strategy == "fast")
+        if self.strategy in ("fast", "screened"):
+            return screened_windows(image, network, self.windows, large_windows=self.strategy == "screened")
+        return all_windows(image, network, self.windows)
 
 
 @torch.no_grad()

@@ -16,7 +16,6 @@ from ..networks.blocks import cpu_has_bfloat16
 # Small windows are batched up to this. More only spills out of a CPU's cache, and with less a GPU stands idle.
 VOXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**22}
 BELL_WIDTH = 0.2  # of a window
-SUSPECT_PROBABILITY = 0.05  # far below what makes a mask, since a lesion at a window's edge looks faint
 STRETCH = 1.25  # a scan this little wider than a slab is taken whole, not in four windows that nearly coincide
 Place = tuple[int, ...]  # a window's number along each axis
 
@@ -90,40 +89,35 @@ class Blend:
         x, y, z = (self.weights[axis][n] for axis, n in enumerate(place))
         return x[:, None, None] * y[:, None] * z
 
-    def add(self, places: list[Place], suspect: Tensor | None = None) -> None:
-        """``suspect`` is set wherever one of these windows sees anything."""
+    def is_air(self, window: tuple[slice, ...]) -> bool:
+        return not self.image[0, 0][window].amax() > 0
+
+    def clear(self, places: list[Place]) -> None:
+        """Take these windows' share out of the total."""
+        remaining = torch.ones_like(self.total[0])
+        for place in places:
+            remaining[self.windows[place]] -= self.share_of(place)
+        self.total *= remaining.clamp_(0)
+
+    def add(self, places: list[Place], suspect: Tensor | None = None, threshold: float = 0) -> None:
+        """``suspect`` is set wherever one of these windows gives a probability above ``threshold``."""
         count = windows_at_once(self.size, device_of(self.network))
         for batch in (places[first : first + count] for first in range(0, len(places), count)):
-            shown = torch.stack([self.image[0, 0][self.windows[place]] for place in batch])[:, None]
-            for place, found in zip(batch, probabilities(self.network, shown)[:, 1:].to(shown.device), strict=True):
+            inputs = torch.stack([self.image[0, 0][self.windows[place]] for place in batch])[:, None]
+            for place, found in zip(batch, probabilities(self.network, inputs)[:, 1:].to(inputs.device), strict=True):
                 self.total[(slice(None), *self.windows[place])] += found * self.share_of(place)
                 if suspect is not None:
-                    suspect[self.windows[place]] |= found.sum(0) > SUSPECT_PROBABILITY
+                    suspect[self.windows[place]] |= found.sum(0) > threshold
 
     @property
     def result(self) -> Tensor:
         return self.total[None][self.inside]
 
 
-def blended_windows(image: Tensor, network: nn.Module, plan: Windows, *, fast: bool) -> Tensor:
-    """The fast strategy skips the windows that hold only air.
-
-    From an overlap of a half it also screens first, with a quarter of the windows, and runs the others only where it
-    saw something. There the result is the exhaustive one.
-    """
+def all_windows(image: Tensor, network: nn.Module, plan: Windows) -> Tensor:
     blend = Blend(image, network, plan)
-    suspect = torch.zeros_like(blend.total[0], dtype=torch.bool)
-    places = [place for place, window in blend.windows.items() if not fast or blend.image[0, 0][window].amax() > 0]
-    screening = {place for place in places if not fast or plan.overlap < 0.5 or _screens(place, blend.along)}
-    blend.add(sorted(screening), suspect)
-    blend.add([place for place in places if place not in screening and suspect[blend.windows[place]].any()])
+    blend.add(list(blend.windows))
     return blend.result
-
-
-def _screens(place: Place, along: list[list[slice]]) -> bool:
-    """Every other window, which together cover the scan, and those centred on their corners."""
-    covering = all(n % 2 == 0 or n == len(spans) - 1 for n, spans in zip(place, along, strict=True))
-    return covering or all(n % 2 for n in place)
 
 
 def spread(length: int, size: int, overlap: float) -> list[slice]:
