@@ -17,7 +17,7 @@ from ..io.points import Point
 from ..io.volume import Volume
 from ..resample import Grid
 from .marks import IN_MASK, Mark, confidence_of, outline_of, pieces_on
-from .pieces import overlaps, pieces_of, places, values_at
+from .pieces import centroid_index, intersects, pieces_of, places, values_at
 
 FORMAT_VERSION = 1
 DECIMALS = 3
@@ -78,6 +78,7 @@ class Evidence:
     outlines: Sequence[Outline] | None = None
 
     def lesion_at(self, centroid_ras_mm: Sequence[float]) -> Lesion:
+        """What was stored of a lesion. Its centroid is the key, so one that was redrawn since has no confidence."""
         same = (one for one in self.lesions if math.dist(one.centroid_ras_mm, centroid_ras_mm) < SAME_PLACE_MM)
         return next(same, Lesion(centroid_ras_mm, None, False))
 
@@ -98,7 +99,7 @@ class Evidence:
 
 
 def centroid_of(piece: Volume) -> list[float]:
-    return places(piece).mean(0).round(DECIMALS).tolist()
+    return apply_affine(piece.affine, centroid_index(piece)).round(DECIMALS).tolist()
 
 
 def lesions_in(mask: Volume, probability: Volume | None, pointed: Sequence[Volume]) -> list[Lesion]:
@@ -106,7 +107,7 @@ def lesions_in(mask: Volume, probability: Volume | None, pointed: Sequence[Volum
         Lesion(
             centroid_of(piece),
             None if probability is None else _floored(confidence_of(piece, probability)),
-            any(overlaps(outline, piece) for outline in pointed),
+            any(intersects(outline, piece) for outline in pointed),
         )
         for piece in pieces_of(mask)
     ]
@@ -129,7 +130,7 @@ def outlines_of(
 
 
 def is_in(mark: Mark, mask: Volume) -> bool:
-    return overlaps(mark.core, mask)
+    return intersects(mark.core, mask)
 
 
 def _candidate(mark: Mark, probability: Volume) -> Candidate:

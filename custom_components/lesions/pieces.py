@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..io.volume import Volume
-from ..voxels import ALL_NEIGHBOURS, Box, crop
+from ..voxels import ALL_NEIGHBOURS, Box, crop, to_ras_order
 
 BLOCK = 8  # voxels; only blocks that hold something are labelled, as a head is nearly all empty
 REACH_MM = 1.5  # a click may miss a small lesion by this much
@@ -28,6 +28,19 @@ def pieces_of(mask: Volume) -> list[Volume]:
     return pieces
 
 
+def lesions_of(mask: Volume) -> list[Volume]:
+    """The pieces in RAS order, as every report numbers them: largest first, whatever the file's own voxel order."""
+    mask = to_ras_order(mask)
+    empty_slices_below = np.cumsum(~(mask.array.max(axis=(0, 1), initial=0) > 0))
+
+    def rank(piece: Volume) -> tuple[int, ...]:
+        """Of equal pieces, the lower comes first if an empty slice parts them, and else the one further left."""
+        first = index_of(mask, piece.affine[:3, 3]) + np.unravel_index(piece.array.argmax(), piece.array.shape)
+        return -np.count_nonzero(piece.array), empty_slices_below[first[2]], *first
+
+    return sorted(pieces_of(mask), key=rank)
+
+
 def _occupied_blocks(array: np.ndarray) -> np.ndarray:
     for axis in np.argsort(np.abs(array.strides))[::-1]:  # the outermost first, where rows lie together in memory
         rows = np.moveaxis(array, axis, 0)
@@ -41,6 +54,12 @@ def _occupied_blocks(array: np.ndarray) -> np.ndarray:
 def places(piece: Volume) -> np.ndarray:
     """The centres of its voxels, (N, 3) in RAS millimetres."""
     return apply_affine(piece.affine, np.argwhere(piece.array))
+
+
+def centroid_index(piece: Volume) -> list[float]:
+    """The mean index of its voxels. It needs no list of them, which for a large piece would take gigabytes."""
+    counts = [piece.array.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    return [np.average(np.arange(len(count)), weights=count) for count in counts]
 
 
 def point_in(piece: Volume) -> np.ndarray:
@@ -69,8 +88,13 @@ def values_at(volume: Volume, ras_mm: ArrayLike) -> np.ndarray:
     return values
 
 
-def overlaps(piece: Volume, other: Volume) -> bool:
-    """Whatever their grids."""
+def intersects(piece: Volume, other: Volume) -> bool:
+    """Whether the centre of any voxel of ``piece`` lies in a non-zero voxel of ``other``. Their grids may differ.
+
+    >>> voxel = Volume(np.ones((1, 1, 1), bool), np.eye(4))
+    >>> intersects(voxel, Volume(np.ones((2, 2, 2)), np.diag([3, 3, 3, 1])))
+    True
+    """
     return bool(values_at(other, places(piece)).any())
 
 

@@ -1,21 +1,15 @@
 """All that evaluation finds out about one case: scores, lesions found, and the measures of prediction and label."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
 
-import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from ..io import Volume
 from ..io.labels.partial import UNKNOWN, as_drawn, comparable, is_told
-from ..lesions.evidence import Evidence
-from ..lesions.pieces import index_of, values_at
+from ..lesions.evidence import Evidence, centroid_of
+from ..lesions.pieces import index_of, places, values_at
 from ..morphometry import Morphometry
-from ..voxels import bounding_box, crop
 from .froc import Detection, false_positives_at
 from .lesions import match_lesions
 from .masks import SCORES, score_masks
@@ -32,12 +26,12 @@ OUTCOMES = {
 
 def score_labels(scored: Mapping[str, tuple[int, ...]], predicted: Volume, label: Volume) -> dict[str, Any]:
     """Of each named set of values. What a partial label leaves open does not count."""
-    shown, true = comparable(predicted.array, label.array), as_drawn(label.array)
+    marked, true = comparable(predicted.array, label.array), as_drawn(label.array)
     unknown = label.array == UNKNOWN if label.array.max() == UNKNOWN else None
     scores: dict[str, Any] = {}
     for name, values in scored.items():
         if is_told(label.array, values):
-            ours, theirs = (reduce(or_, (mask == value for value in values)) for mask in (shown, true))
+            ours, theirs = (reduce(or_, (mask == value for value in values)) for mask in (marked, true))
             outcome = OUTCOMES[bool(ours.any()), bool(theirs.any())]
             scores[name] = {**score_masks(ours, theirs, label.affine, unknown), "outcome": outcome}
         else:
@@ -59,52 +53,33 @@ def score_lesions(
     ``ours`` and ``theirs`` are the two masks' measures, whose numbers name the lesions. Without ``ours``, predicted
     pieces have no numbers and nothing is paired.
     """
-    box = bounding_box(predicted.array | true.array) or (slice(0, 1),) * 3
-    matches = match_lesions(predicted.array[box] > 0, true.array[box] > 0)
-    affine = crop(true, box).affine
-    true_places, our_places = (_places(pieces, affine) for pieces in (matches.true_pieces, matches.predicted_pieces))
-    confidences = {piece: evidence.lesion_at(at.mean(0)).confidence for piece, at in our_places.items()}
-    measured = {piece: _entry_at(ours, at) for piece, at in our_places.items()} if ours else {}
-    in_mask = [(confidence, our_places[piece]) for piece, confidence in confidences.items() if confidence is not None]
+    matches = match_lesions(predicted, true)
+    confidences = {n: evidence.lesion_at(centroid_of(piece)).confidence for n, piece in matches.predicted.items()}
+    in_mask = [(peak, places(matches.predicted[n])) for n, peak in confidences.items() if peak is not None]
     outlines = in_mask if evidence.outlines is None else [(one.confidence, one.places()) for one in evidence.outlines]
-    numbered = Volume(matches.true_pieces, affine)
     detections = [
-        Detection(confidence, index_of(true, at), set(values_at(numbered, at).tolist()) - {0})
+        Detection(confidence, index_of(true, at), set(values_at(matches.true_numbers, at).tolist()) - {0})
         for confidence, at in outlines
     ]
 
     lesions, measures = [], []
-    for number in sorted(true_places, key=lambda number: _entry_at(theirs, true_places[number])["number"]):
-        truth, partners = _entry_at(theirs, true_places[number]), matches.partners[number]
+    for truth, (number, partners) in zip(theirs.values["lesions"], matches.partners.items(), strict=True):
         lesion = {key: truth[key] for key in ("number", "volume_mm3", "centroid_ras_mm")}
         lesion["max_diameter_mm"] = truth["max_diameter_mm"] or float(true.spacing.max())  # too small is one voxel
         lesion["confidence"] = max((one.confidence for one in detections if number in one.lesions), default=None)
-        found_by = sorted(measured[piece]["number"] for piece in partners if ours)
-        lesions.append(lesion | {"found": bool(partners), "found_by": found_by})
+        lesions.append(lesion | {"found": bool(partners), "found_by": sorted(partners) if ours else []})
         if partners and ours:
-            measures += measure_rows("lesion", LESION_MEASURES, truth, measured[partners[0]])
+            measures += measure_rows("lesion", LESION_MEASURES, truth, ours.values["lesions"][partners[0] - 1])
 
-    false = sorted(our_places.keys() - {piece for partners in matches.partners.values() for piece in partners})
     # A mask that a person's points have corrected no longer shows what the model finds by itself.
     is_models_own = evidence.model_doubt is not None and None not in confidences.values() and not evidence.followed
     return {
         "lesions": lesions,
-        "false_positives": matches.false_positives,
-        "false_marks": sorted(measured[piece]["number"] for piece in false if ours),
+        "false_positives": len(matches.false_positives),
+        "false_marks": matches.false_positives if ours else [],
         "false_positives_at": false_positives_at(detections) if is_models_own else None,
         "lowest_in_mask": min((confidence for confidence, _ in in_mask), default=None),
         "has_every_threshold": evidence.outlines is not None,
         "pointed": bool(evidence.followed),
         "measures": measures,
     }
-
-
-def _places(pieces: np.ndarray, affine: np.ndarray) -> dict[int, np.ndarray]:
-    """Each piece's voxels in RAS millimetres."""
-    voxels = ndimage.value_indices(pieces, ignore_value=0)
-    return {int(number): apply_affine(affine, np.transpose(indices)) for number, indices in voxels.items()}
-
-
-def _entry_at(morphometry: Morphometry, places: np.ndarray) -> dict[str, Any]:
-    centroid = places.mean(0)
-    return min(morphometry.values["lesions"], key=lambda lesion: math.dist(lesion["centroid_ras_mm"], centroid))

@@ -3,29 +3,44 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ..voxels import ALL_NEIGHBOURS
+from ..io.volume import Volume
+from ..lesions.pieces import box_of, lesions_of, places, values_at
+from ..voxels import bounding_box, crop, to_ras_order
 
 
 @dataclass(frozen=True, eq=False)
 class LesionMatches:
-    true_pieces: np.ndarray  # numbered from 1
-    predicted_pieces: np.ndarray
-    partners: dict[int, list[int]]  # for each lesion, the predicted pieces on it, the greatest overlap first
-    false_positives: int
+    """The lesions of a prediction and of its label, by the numbers that their measures have."""
+
+    predicted: dict[int, Volume]
+    true: dict[int, Volume]
+    true_numbers: Volume  # of each voxel around the true lesions
+    partners: dict[int, list[int]]  # for each true lesion, the predicted ones on it; the first shares most voxels
 
     @property
     def found(self) -> int:
         return sum(map(bool, self.partners.values()))
 
+    @property
+    def false_positives(self) -> list[int]:
+        return sorted(self.predicted.keys() - {number for partners in self.partners.values() for number in partners})
 
-def match_lesions(predicted: np.ndarray, true: np.ndarray) -> LesionMatches:
-    true_pieces, lesions = ndimage.label(true, ALL_NEIGHBOURS)
-    predicted_pieces, predictions = ndimage.label(predicted, ALL_NEIGHBOURS)
-    both = predicted & true
-    pairs, overlaps = np.unique(np.c_[true_pieces[both], predicted_pieces[both]], axis=0, return_counts=True)
-    partners: dict[int, list[int]] = {lesion: [] for lesion in range(1, lesions + 1)}
-    for lesion, piece in pairs[np.argsort(-overlaps, kind="stable")].tolist():
-        partners[lesion].append(piece)
-    return LesionMatches(true_pieces, predicted_pieces, partners, predictions - len(set(pairs[:, 1])))
+
+def match_lesions(predicted: Volume, true: Volume) -> LesionMatches:
+    """Both masks lie on one grid."""
+    ours, theirs = (dict(enumerate(lesions_of(mask), start=1)) for mask in (predicted, true))
+    around = to_ras_order(crop(true, bounding_box(true.array) or (slice(0, 1),) * 3))
+    numbers = Volume(np.zeros(around.array.shape, np.int32), around.affine)
+    for number, lesion in theirs.items():
+        numbers.array[box_of(lesion, numbers)][lesion.array] = number
+    shared = [
+        (-count, int(lesion), number)
+        for number, piece in ours.items()
+        for lesion, count in zip(*np.unique(values_at(numbers, places(piece)), return_counts=True), strict=True)
+        if lesion
+    ]
+    partners: dict[int, list[int]] = {number: [] for number in theirs}
+    for _, true_number, number in sorted(shared):
+        partners[true_number].append(number)
+    return LesionMatches(ours, theirs, numbers, partners)

@@ -4,8 +4,9 @@ from scipy import ndimage
 
 from custom_components.io import Volume
 from custom_components.lesions.marks import confidence_of, marks_of, model_doubt, outline_near, outline_of
-from custom_components.lesions.pieces import pieces_of, places
+from custom_components.lesions.pieces import lesions_of, pieces_of, places
 from custom_components.resample import Grid, resample_classes
+from custom_components.voxels import crop
 
 HALF_MM = np.diag([0.5, 0.5, 0.5, 1])
 
@@ -22,6 +23,16 @@ def test_pieces_are_those_of_labelling_the_whole(order, density):
     numbered, count = ndimage.label(mask, np.ones((3, 3, 3)))
     expected = [np.argwhere(numbered == number).tolist() for number in range(1, count + 1)]
     assert sorted(places(piece).tolist() for piece in pieces_of(Volume(mask, np.eye(4)))) == sorted(expected)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+@pytest.mark.parametrize("step", [1, -1])
+def test_lesions_keep_their_numbers_in_any_voxel_order(axes, step):
+    mask = np.zeros((40, 20, 30), np.uint8)
+    expected = [[30, 3, 25], [35, 3, 2], [2, 15, 11], [20, 1, 10]]
+    mask[tuple(np.transpose(expected))] = mask[31, 4, 26] = 1
+    stored = crop(Volume(mask.transpose(axes), np.eye(4)[:, [*axes, 3]]), (slice(None, None, step),) * 3)
+    assert [places(lesion)[0].tolist() for lesion in lesions_of(stored)] == expected
 
 
 @pytest.mark.parametrize("peak", [0.3, 0.51, 0.79])

@@ -4,6 +4,7 @@ import torch
 from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance
 from scipy import ndimage, stats
 
+from custom_components.io import Volume
 from custom_components.metrics import SCORES, match_lesions, score_masks
 from custom_components.metrics.statistics import agreement, bootstrap_interval, describe, holm, paired_p_value
 
@@ -52,8 +53,8 @@ def test_lesions_are_26_connected_and_found_by_any_overlap():
     true, predicted = np.zeros((2, 20, 5, 5), bool)
     true[1, 1, 1] = true[2, 2, 2] = true[6, 1, 1] = true[8, 1, 1] = true[12, 1, 1] = True
     predicted[2, 2, 2] = predicted[6:9, 1, 1] = predicted[13, 1, 1] = predicted[18, 1, 1] = True
-    matches = match_lesions(predicted, true)
-    assert (len(matches.partners), matches.found, matches.false_positives) == (4, 3, 2)
+    matches = match_lesions(Volume(predicted, np.eye(4)), Volume(true, np.eye(4)))
+    assert (len(matches.partners), matches.found, len(matches.false_positives)) == (4, 3, 2)
 
 
 TRUE = np.random.default_rng(0).uniform(30, 70, 25)

@@ -1,19 +1,17 @@
 """The morphometry of each intracranial aneurysm in a mask."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 from trimesh import Trimesh
 
 from ...errors import Notice
 from ...io.volume import Volume
-from ...voxels import ALL_NEIGHBOURS, bounding_box, crop, to_ras_order
+from ...lesions.pieces import centroid_index, index_of, lesions_of
+from ...voxels import to_ras_order
 from ..doubt import weighty
 from ..flow import lesion_flow_surface
-from ..grid import to_index
 from ..result import Morphometry, Unmeasurable, entry, missing, no_flow_surface
 from ..surface import (
     MIN_VOXELS,
@@ -51,7 +49,7 @@ def measure_lesions(
     labels = to_ras_order(Volume(mask, affine))
     scan = None if image is None else to_ras_order(Volume(image, affine))
     lesions, surfaces, flow, warnings = [], {}, {}, []
-    for number, lesion in enumerate(sorted(_components(labels), key=lambda part: -part.array.sum()), start=1):
+    for number, lesion in enumerate(lesions_of(labels), start=1):
         measures = {"number": number, **_extent(lesion, labels)}
         try:
             field = _field(lesion, number)
@@ -70,25 +68,11 @@ def measure_lesions(
     return Morphometry({"lesions": lesions}, warnings, surfaces, flow_surfaces=flow, doubts=doubts)
 
 
-def _components(labels: Volume) -> Iterator[Volume]:
-    """Each lesion in its own box. Runs of occupied slices are labelled apart, which saves memory."""
-    runs, _ = ndimage.label(labels.array.max(axis=(0, 1), initial=0) > 0)
-    for (run,) in ndimage.find_objects(runs):
-        slab = crop(labels, (slice(None), slice(None), run))
-        slab = crop(slab, bounding_box(slab.array) or ())
-        numbered = Volume(ndimage.label(slab.array > 0, ALL_NEIGHBOURS)[0], slab.affine)
-        for number, box in enumerate(ndimage.find_objects(numbered.array), start=1):
-            part = crop(numbered, box)
-            yield Volume(part.array == number, part.affine)
-
-
 def _extent(lesion: Volume, scan_grid: Volume) -> dict[str, Any]:
-    shape = np.array(lesion.array.shape)
-    counts = [lesion.array.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
-    centroid = [np.average(np.arange(len(count)), weights=count) for count in counts]
-    first = np.rint(to_index(scan_grid, lesion.affine[:3, 3]))
+    shape, centroid = np.array(lesion.array.shape), centroid_index(lesion)
+    first = index_of(scan_grid, lesion.affine[:3, 3])
     return {
-        "volume_mm3": counts[0].sum() * lesion.voxel_mm3,
+        "volume_mm3": np.count_nonzero(lesion.array) * lesion.voxel_mm3,
         "centroid_ras_mm": apply_affine(lesion.affine, centroid),
         "point_ras_mm": apply_affine(lesion.affine, _voxel_near(lesion.array, centroid)),
         "cut_off": bool((first == 0).any() or (first + shape == scan_grid.array.shape).any()),
