@@ -16,6 +16,8 @@ from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model import Recipe
 from custom_components.resample import Grid, resample_label
 from custom_components.simulation.draws import choose
+from custom_components.simulation.grown import grow_case
+from custom_components.simulation.simulators import simulate_case
 from custom_components.tasks import AortaTask
 from custom_components.training.objective import Objective
 from custom_components.transforms.centres import bright_and_unlabelled
@@ -51,9 +53,9 @@ def patients(data: Path) -> tuple[list[tuple[Volume, Volume]], np.ndarray]:
 def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
     rng, (real, shares) = np.random.default_rng([*seed, 1]), patients(data)
     if (source := choose(rng, SOURCES)) == "grown":
-        scan, label = TASK.grow(*real[rng.choice(len(real), p=shares)], seed)
+        scan, label = grow_case(*real[rng.choice(len(real), p=shares)], seed)
     else:
-        scan, label = TASK.simulate(seed, protocol=source)
+        scan, label = simulate_case(TASK, seed, protocol=source)
     image = to_working_grid(scan, recipe.spacing, crop_to_body=True)
     classes = resample_label(label, Grid.of(image)).array
     add_clutter(rng, hu := image.array.astype(np.float32), classes, image.spacing)

@@ -7,8 +7,9 @@ import numpy as np
 from custom_components.morphometry import measure_aorta
 from custom_components.morphometry.curves import arc_length, interpolate
 from custom_components.morphometry.grid import unit, world_bounds
-from custom_components.simulation import cases
+from custom_components.simulation import abdomen
 from custom_components.simulation.aorta import BRANCHES, Aorta
+from custom_components.simulation.simulators import simulate_case
 
 from ..anatomies import AORTA, TASKS
 
@@ -37,8 +38,8 @@ def true_neck(aorta: Aorta) -> tuple[np.ndarray, float, float]:
 
 
 def errors_of(index: int) -> dict[str, list[float]]:
-    with patch.object(cases, "paint_aorta", wraps=cases.paint_aorta) as painted:
-        scan, label = TASKS[AORTA].simulate((SEED, index))
+    with patch.object(abdomen, "paint_aorta", wraps=abdomen.paint_aorta) as painted:
+        scan, label = simulate_case(TASKS[AORTA], (SEED, index))
     aorta = painted.call_args.args[1]
     values = measure_aorta(label.array, label.affine, image=scan.array).values
     (place, length, angle), renal, neck = true_neck(aorta), values["landmarks"]["lowest_renal"], values["neck"]
@@ -52,9 +53,9 @@ def errors_of(index: int) -> dict[str, list[float]]:
         errors["neck_mm"] = [np.inf if unmeasured else neck["length_mm"] - length]
         errors["angle_degrees"] = [np.inf if unmeasured else neck["angle_degrees"] - angle]
     for side, tube in zip(("left", "right"), aorta.outer[2:], strict=True):
-        shown = (arc_length(tube[:, :3]) > FUNNEL_MM) & (tube[:, 2] > world_bounds(scan)[0, 2])
+        in_view = (arc_length(tube[:, :3]) > FUNNEL_MM) & (tube[:, 2] > world_bounds(scan)[0, 2])
         iliac = values["segments"][f"{side}_iliac"]
-        errors["iliac_mm"].append(iliac["max_diameter_mm"] - 2 * tube[shown, 3].max() if iliac else np.inf)
+        errors["iliac_mm"].append(iliac["max_diameter_mm"] - 2 * tube[in_view, 3].max() if iliac else np.inf)
     return errors
 
 

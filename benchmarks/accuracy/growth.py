@@ -28,6 +28,7 @@ from custom_components.morphometry import measure_lesions
 from custom_components.morphometry.grid import world_bounds
 from custom_components.reports.tables import write_csv
 from custom_components.runtime.bundles import BUNDLES, run_config
+from custom_components.simulation.simulators import simulate_case
 from custom_components.voxels import bounding_box, crop
 from custom_components.workflows.growth import growth
 from custom_components.workflows.simulate_study import LABELS, SCANS, TRUTH, simulate_study
@@ -241,7 +242,7 @@ def lesions() -> None:
 
 
 def _heads() -> Iterator[Volume]:
-    yield from (TASKS[HEAD].simulate((HEAD_SEED, index))[0] for index in range(HEADS))
+    yield from (simulate_case(TASKS[HEAD], (HEAD_SEED, index))[0] for index in range(HEADS))
     yield from (read_scan(source_of(REAL / f"{name}.nii.gz")) for name in ("head_ct", "head_ct_2"))
 
 

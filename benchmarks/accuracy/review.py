@@ -15,6 +15,7 @@ import numpy as np
 
 from custom_components.io import Volume, read_mask, read_scan, source_of
 from custom_components.reports.review import DOUBTFUL
+from custom_components.simulation.simulators import simulate_case
 from custom_components.voxels import Box, bounding_box, crop, to_ras_order
 
 from ..anatomies import AORTA, TASKS
@@ -37,7 +38,7 @@ class Scored:
 
 def good_case(data: Path | None, index: int) -> tuple[Volume, Volume]:
     if data is None:
-        return TASKS[AORTA].simulate((SEED, index))
+        return simulate_case(TASKS[AORTA], (SEED, index))
     label = sorted((data / "labelsTr").glob("*.nii.gz"))[index]
     scan = read_scan(source_of(data / "imagesTr" / label.name))
     return scan, read_mask(source_of(label), labels=TASKS[AORTA].labels, like=scan)

@@ -15,6 +15,7 @@ from custom_components.reports import write_case, write_cohort
 from custom_components.reports.case import MEASUREMENTS, THUMBNAIL
 from custom_components.reports.cohort import INDEX
 from custom_components.reports.written import Written
+from custom_components.simulation.simulators import simulate_case
 
 from ..anatomies import AORTA, TASKS
 
@@ -31,7 +32,7 @@ def timed(what: str) -> Iterator[None]:
 
 def fill(folder: Path) -> list[str]:
     """With one simulated case under many names and scores."""
-    scan, label = TASKS[AORTA].simulate(0)
+    scan, label = simulate_case(TASKS[AORTA], 0)
     write_case(folder, TASKS[AORTA].describe("case", label, scan), None)
     values, picture = read_json(folder / MEASUREMENTS), (folder / THUMBNAIL).read_bytes()
     names = [f"case_{number}" for number in range(CASES)]

@@ -11,6 +11,7 @@ from scipy import ndimage
 from custom_components.io.volume import Volume
 from custom_components.morphometry.grid import world_bounds
 from custom_components.reports import write_case
+from custom_components.simulation.simulators import simulate_case
 
 from ..anatomies import TASKS
 
@@ -33,7 +34,7 @@ def full_affine(volume: Volume, spacing: tuple[float, ...]) -> np.ndarray:
 
 def full_case(bundle: str) -> tuple[Volume, Volume]:
     seed, spacing = CASES[bundle]
-    scan, label = TASKS[bundle].simulate(seed)
+    scan, label = simulate_case(TASKS[bundle], seed)
     mask = np.zeros(SHAPE, np.uint8)
     for value, part in ((label.array.max(), label.array > 0), (1, label.array == 1)):
         mask[on_full_grid(Volume(part * np.uint8(255), label.affine), spacing, 0) > 127] = value

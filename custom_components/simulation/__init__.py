@@ -2,6 +2,5 @@
 
 from .abdomen import simulate_abdomen
 from .head.scene import simulate_head
-from .scanner import protocol_named
 
-__all__ = ["protocol_named", "simulate_abdomen", "simulate_head"]
+__all__ = ["simulate_abdomen", "simulate_head"]

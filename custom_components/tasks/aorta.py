@@ -24,8 +24,6 @@ from ..reports.aorta_summary import COMPARED, LAYOUT, aorta_finding, parts_of
 from ..reports.case import Page, aorta_page
 from ..reports.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
 from ..reports.dicom_groups import Groups, aorta_groups
-from ..simulation import protocol_named, simulate_abdomen
-from ..simulation.grown import grow_case
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_part
 
 LUMEN, THROMBUS = 1, 2
@@ -182,11 +180,3 @@ class AortaTask(Task):
             return next((name for name in self.labels.values() if name in row["structure"] + row["measure"]), WHOLE)
 
         return [row for row in rows if needs(row) not in undrawn]
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return simulate_abdomen(np.random.default_rng(seed), protocol_named(protocol), background)
-
-    def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
-        return grow_case(scan, mask, seed)

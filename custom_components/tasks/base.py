@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.background import why_background, why_no_vessel
-from ..errors import Fault, Notice, UserError
+from ..errors import Notice
 from ..io import Volume
 from ..io.points import MASK_POINT_KINDS, Point
 from ..lesions.corrections import POINT_CODES
@@ -175,22 +175,6 @@ class Task(ABC):
     def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         """The measures of whole masks that evaluation compares. The label says nothing of what is ``undrawn``."""
         return []
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        """A scan in Hounsfield units and its label. With a lesion-free ``background``, only vessels are drawn."""
-        raise UserError(f"There is no simulator for {self.name}.", Fault.SETTING)
-
-    def render(
-        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        """A scan and its label, from a label map of real vessels."""
-        raise UserError(f"--vessels is not for {self.name}: its maps are of a head's arteries.", Fault.SETTING)
-
-    def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
-        """A new scan and its label, with lesions grown in the healthy vessel that ``mask`` outlines."""
-        raise UserError(f"--masks is not for {self.name}, whose lesions are drawn with their vessels.", Fault.SETTING)
 
 
 def emptied(mask: Volume) -> Volume:

@@ -21,8 +21,6 @@ from ..reports.additions import POSITION_COLUMNS
 from ..reports.case import Page, lesions_page
 from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..reports.dicom_groups import Groups, lesion_groups
-from ..simulation import protocol_named, simulate_head
-from ..simulation.head.vessel_maps import render_vessels
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
 from ..voxels import ALL_NEIGHBOURS, crop
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
@@ -150,13 +148,3 @@ class HeadTask(Task):
     ) -> dict[str, Any]:
         ours, theirs = measures or (None, measure_lesions(true.array, true.affine))
         return score_lesions(predicted, true, ours, theirs, evidence)
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return simulate_head(np.random.default_rng(seed), protocol_named(protocol), background)
-
-    def render(
-        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return render_vessels(np.random.default_rng(seed), protocol_named(protocol), vessels, background)

@@ -10,6 +10,7 @@ from ..io import Source, file_digest, find_masks, find_scans, read_mask, read_sc
 from ..io.labels.vessel_maps import read_vessel_map
 from ..io.layouts.references import pair_by_name
 from ..simulation.manifest import read_manifest, write_manifest
+from ..simulation.simulators import simulate_case
 from ..tasks import Task
 
 DEFAULT_CASES = 20
@@ -62,12 +63,9 @@ def simulate(
         mask = read_mask(aorta, labels=task.labels, like=background) if aorta else None
         real_vessels = read_vessel_map(vessel_map) if vessel_map else None
         try:
-            if background and mask:
-                scan, label = task.grow(background, mask, (seed, index))
-            elif real_vessels:
-                scan, label = task.render(real_vessels, (seed, index), protocol=protocol, background=background)
-            else:
-                scan, label = task.simulate((seed, index), protocol=protocol, background=background)
+            scan, label = simulate_case(
+                task, (seed, index), protocol=protocol, background=background, mask=mask, vessels=real_vessels
+            )
         except UserError as error:
             files = " in ".join(str(one.path) for one in (vessel_map, source) if one)
             if not files or error.code != Fault.INPUT:

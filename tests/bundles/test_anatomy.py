@@ -11,6 +11,7 @@ from custom_components import segment
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
 from custom_components.runtime.bundles import BUNDLES
+from custom_components.simulation.simulators import simulate_case
 from custom_components.tasks import HeadTask
 from custom_components.voxels import bounding_box, crop
 from tests.io.writers import write_nifti
@@ -19,7 +20,7 @@ from tests.toys import AORTA, HEAD, TASKS, dice, read, run, table, toy_scan, vox
 
 @cache
 def simulated(bundle, seed):
-    return TASKS[bundle].simulate((77, seed))
+    return simulate_case(TASKS[bundle], (77, seed))
 
 
 def result_of(bundle, scan, folder, **flags):
@@ -97,13 +98,13 @@ def test_dark_band_of_metal_does_not_lose_the_sac(tmp_path):
 
 
 def test_thrombus_guessed_on_a_plain_scan_joins_the_lumen():
-    scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
+    scan, label = simulate_case(TASKS[AORTA], (77, 1), protocol="plain")
     guessed = np.where(ndimage.binary_erosion(label.array, iterations=2), 1, 2 * (label.array > 0)).astype(np.uint8)
     assert np.array_equal(TASKS[AORTA].review(Volume(guessed, label.affine), scan)[0].array, label.array)
 
 
 def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
-    scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
+    scan, label = simulate_case(TASKS[AORTA], (77, 1), protocol="plain")
     true = TASKS[AORTA].measure(label).values["aneurysm"]["max_diameter_mm"]
     mask, result = result_of(AORTA, scan, tmp_path)
     assert result["aneurysm"]["max_diameter_mm"] == pytest.approx(true, abs=2) and mask.max() == 1
@@ -113,7 +114,7 @@ def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):
 
 
 def test_given_mask_of_a_plain_scan_keeps_its_diameter(tmp_path):
-    scan, label = TASKS[AORTA].simulate((77, 1), protocol="plain")
+    scan, label = simulate_case(TASKS[AORTA], (77, 1), protocol="plain")
     write_volume(tmp_path / "scans/a.nii.gz", scan)
     write_volume(tmp_path / "masks/a.nii.gz", label)
     folders = {"dataset_dir": tmp_path / "masks", "image_dir": tmp_path / "scans", "output_dir": tmp_path / "out"}

@@ -10,6 +10,7 @@ from custom_components.errors import UserError
 from custom_components.io import Volume, read_mask, read_scan, source_of
 from custom_components.runtime import Inputs
 from custom_components.runtime.bundles import BUNDLES
+from custom_components.simulation.simulators import simulate_case
 from custom_components.workflows.check import check
 from custom_components.workflows.crossval import crossval
 from tests.bundles.test_label_faults import one_case
@@ -80,7 +81,7 @@ def test_a_generous_outline_a_fading_bolus_and_a_plain_scan_show_no_thrombus():
 
 
 def test_a_thick_slice_that_grazes_the_arch_shows_no_thrombus():
-    scan, label = TASK.simulate((5, 8), protocol="low_dose")
+    scan, label = simulate_case(TASK, (5, 8), protocol="low_dose")
     assert not TASK.is_outer_wall(Volume(np.uint8(label.array == 1), label.affine), scan)
     assert TASK.is_outer_wall(Volume(np.uint8(label.array > 0), label.affine), scan)
 

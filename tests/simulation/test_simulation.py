@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -15,12 +17,13 @@ from custom_components.simulation.head.blood import paint_arteries
 from custom_components.simulation.head.sacs import draw_sacs
 from custom_components.simulation.head.skull import paint_skull
 from custom_components.simulation.manifest import is_simulated
+from custom_components.simulation.simulators import simulate_case
 from custom_components.workflows.simulate import simulate
 from tests.toys import AORTA, BOTH, HEAD, TASKS
 
 
 def simulate_case(bundle, seed, **options):
-    return TASKS[bundle].simulate(seed, **options)
+    return simulate_case(TASKS[bundle], seed, **options)
 
 
 case = cache(simulate_case)
@@ -157,3 +160,8 @@ def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):
     assert is_simulated(source_of(beside))
     with pytest.raises(UserError, match="already holds"):
         simulate(TASKS[HEAD], tmp_path, cases=1, seed=3, protocol="low_dose")
+
+
+def test_inference_does_not_load_the_simulator():
+    code = "import sys, custom_components.workflows.inference; sys.exit('custom_components.simulation' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
