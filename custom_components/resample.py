@@ -102,8 +102,8 @@ def resample_classes(maps: np.ndarray, affine: np.ndarray, grid: Grid) -> Volume
         slab = (slice(start, min(start + depth, box[0].stop)), *box[1:])
         source = Grid(maps.shape[1:], affine).box_around(grid.part(slab))
         if maps[0][source].size:
-            parts = [interpolate(crop(Volume(one, affine), source), grid.part(slab), None) for one in maps]
-            result[slab] = most_probable(np.stack(parts))
+            slab_maps = [interpolate(crop(Volume(one, affine), source), grid.part(slab), None) for one in maps]
+            result[slab] = most_probable(np.stack(slab_maps))
     return Volume(result, grid.affine)
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
-from custom_components.anatomy.landmarks import TISSUE_HU
+from custom_components.anatomy.landmarks import BODY_ABOVE_HU
 from custom_components.io import Volume, read_mask, read_scan, source_of
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model import Recipe
@@ -69,7 +69,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
         "thrombus": deposits,
         "narrow thrombus": [pool for pool in deposits if np.ptp(pool[:, :2], axis=0).max() < NARROW_VOXELS],
         "bright": [some_of(rng, bright_and_unlabelled(image, classes))],
-        "body": [some_of(rng, image.array > TISSUE_HU)],
+        "body": [some_of(rng, image.array > BODY_ABOVE_HU)],
     }
     return Block.of(hu, classes, pools)
 

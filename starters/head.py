@@ -19,7 +19,7 @@ from custom_components.simulation.backgrounds import lay_head
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.draws import choose
 from custom_components.simulation.head.arteries import draw_arteries
-from custom_components.simulation.head.blood import TISSUE_HU, paint_arteries
+from custom_components.simulation.head.blood import UNENHANCED_HU, paint_arteries
 from custom_components.simulation.head.paths import BRAIN_CENTRE, BRAIN_RADII
 from custom_components.simulation.head.sacs import draw_sacs
 from custom_components.simulation.head.scene import head_spacing
@@ -70,7 +70,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
     elif surroundings == "real":
         lay_head(canvas, heads[rng.integers(len(heads))])
     else:
-        canvas.hu[:] = rng.normal(TISSUE_HU, 12) + rng.exponential(6) * canvas.grain
+        canvas.hu[:] = rng.normal(UNENHANCED_HU, 12) + rng.exponential(6) * canvas.grain
     if place == "veins" or rng.random() < WITH_VEINS:
         paint_veins(canvas, artery_hu)
     label = paint_arteries(canvas, arteries, draw_sacs(rng, rng.integers(*SACS_PER_BLOCK)), artery_hu)

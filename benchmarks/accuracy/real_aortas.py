@@ -98,8 +98,8 @@ def _same_visit(first: Case, second: Case) -> bool:
 
 def _differences(first: Case, second: Case) -> np.ndarray:
     """At the same heights in the scanner. A level that only one phase has measured counts as a disagreement."""
-    shown = np.array([world_bounds(case.scan)[:, 2] for case in (first, second)])
-    levels = np.arange(shown[:, 0].max() + END_MM, shown[:, 1].min() - END_MM, LEVELS_APART_MM)
+    z_ranges = np.array([world_bounds(case.scan)[:, 2] for case in (first, second)])
+    levels = np.arange(z_ranges[:, 0].max() + END_MM, z_ranges[:, 1].min() - END_MM, LEVELS_APART_MM)
     diameters = []
     for centres, sizes in (first.profile(), second.profile()):
         diameters.append(np.interp(levels, centres[:, 2], sizes, np.nan, np.nan) if len(sizes) else np.nan * levels)

@@ -7,10 +7,10 @@ from scipy import ndimage
 
 from ..io.volume import Volume
 from ..transforms.centres import DIRECTIONS
-from .landmarks import TISSUE_HU, coarse
+from .landmarks import BODY_ABOVE_HU, coarse
 
 STEP_MM = 3.0
-FAT_HU, LUNG_HU, BRAIN_HU, BONE_HU = (-190, -35), (-950, TISSUE_HU), (-5, 75), 200
+FAT_HU, LUNG_HU, BRAIN_HU, BONE_HU = (-190, -35), (-950, BODY_ABOVE_HU), (-5, 75), 200
 TRUNK_SHARE, TRUNK_ML = 0.08, 15  # of fat and lung among the tissue; a brain has none
 BRAIN_DEPTH_MM = 12  # from anything else; the spinal canal, also ringed by bone, is not so deep
 BRAIN_SEEDS = 300
@@ -37,7 +37,7 @@ def body_part(scan: Volume) -> BodyPart:
     # Eroded, as the blurred edge between skin and air passes through both ranges.
     fat, lung = (ndimage.binary_erosion((hu > low) & (hu < high)) for low, high in (FAT_HU, LUNG_HU))
     count = np.count_nonzero(fat | lung)
-    has_fat_or_lung = count > max(TRUNK_SHARE * np.count_nonzero(hu > TISSUE_HU), 1000 * TRUNK_ML / STEP_MM**3)
+    has_fat_or_lung = count > max(TRUNK_SHARE * np.count_nonzero(hu > BODY_ABOVE_HU), 1000 * TRUNK_ML / STEP_MM**3)
     brain = _brain_points(hu)
     if len(brain):
         return BodyPart(True, bool(has_fat_or_lung), STEP_MM * np.median(brain[:, 2]))
@@ -48,7 +48,7 @@ def _is_boneless_head(hu: np.ndarray) -> bool:
     """Whether sections of a head's size hold a wide disc of soft tissue and no bone, whatever value replaced it."""
     bright_shares = []
     for section in np.moveaxis(hu, 2, 0):
-        area = np.count_nonzero(ndimage.binary_fill_holes(section > TISSUE_HU))
+        area = np.count_nonzero(ndimage.binary_fill_holes(section > BODY_ABOVE_HU))
         if 0 < area * STEP_MM**2 < HEAD_SECTION_MM2 and _widest_disc_mm(section > FAT_HU[1]) > BRAIN_RADIUS_MM:
             bright_shares.append(np.count_nonzero(section > BONE_HU) / area)
     return len(bright_shares) >= BRAIN_SECTIONS and bool(np.median(bright_shares) < BONELESS_SHARE)
@@ -66,7 +66,7 @@ def _brain_points(hu: np.ndarray) -> np.ndarray:
     soft = (hu > BRAIN_HU[0]) & (hu < BRAIN_HU[1])
     soft = ndimage.uniform_filter(soft.astype(np.float32), 3) > 0.6  # which passes over vessels and noise
     deep = np.argwhere(ndimage.distance_transform_edt(soft & (hu > FAT_HU[1]), STEP_MM) > BRAIN_DEPTH_MM)
-    top = np.flatnonzero((hu > TISSUE_HU).any((0, 1))).max(initial=0)
+    top = np.flatnonzero((hu > BODY_ABOVE_HU).any((0, 1))).max(initial=0)
     deep = deep[(top - deep[:, 2]) * STEP_MM < HEAD_ABOVE_BRAIN_MM]
     if not len(deep):
         return deep

@@ -7,7 +7,7 @@ from ..io.volume import Volume
 from ..resample import Grid, ras_grid, resample_scan
 from ..voxels import ALL_NEIGHBOURS, Box, bounding_box, crop
 
-TISSUE_HU = -500
+BODY_ABOVE_HU = -500  # halfway from air to soft tissue
 ENHANCED_HU = 110  # above clotted blood and every soft tissue without contrast
 BRAIN_SECTION_MM2 = 5000
 HEAD_BELOW_BRAIN_TOP_MM = 180  # the foramen magnum lies about 130 mm below the highest such section
@@ -23,7 +23,7 @@ def coarse(scan: Volume, spacing_mm: float | tuple[float, float, float]) -> Volu
 
 def body_box(scan: Volume) -> Box:
     """The box around everything but air, or the whole scan if there is nothing else."""
-    box = bounding_box(scan.array > TISSUE_HU, margin=np.ceil(BODY_MARGIN_MM / scan.spacing))
+    box = bounding_box(scan.array > BODY_ABOVE_HU, margin=np.ceil(BODY_MARGIN_MM / scan.spacing))
     return box or tuple(slice(0, size) for size in scan.array.shape)
 
 
@@ -75,7 +75,7 @@ def enhanced_columns(sample: Volume) -> np.ndarray:
     pieces, _ = ndimage.label((low > ENHANCED_HU) & (high < 1.35 * low) & (high < 1100))
     tall = min(45 / sample.spacing[2], 0.8 * hu.shape[2])
     found = np.zeros(hu.shape, bool)
-    midline = np.average(np.arange(len(hu)), weights=(hu > TISSUE_HU).sum((1, 2)) + 1e-6)
+    midline = np.average(np.arange(len(hu)), weights=(hu > BODY_ABOVE_HU).sum((1, 2)) + 1e-6)
     for index, box in enumerate(ndimage.find_objects(pieces), start=1):
         piece = pieces[box] == index
         central = abs((box[0].start + box[0].stop) / 2 - midline) * sample.spacing[0] < AORTA_FROM_MIDLINE_MM

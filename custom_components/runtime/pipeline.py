@@ -23,9 +23,9 @@ Step = Callable[[Data], Data]
 
 def steps_of(pipeline: Any) -> list[Step]:
     """Compose would bury a refusal under its own error."""
-    parts = pipeline.transforms if type(pipeline) is Compose else pipeline
-    if isinstance(parts, list | tuple):
-        return [step for part in parts for step in steps_of(part)]
+    steps = pipeline.transforms if type(pipeline) is Compose else pipeline
+    if isinstance(steps, list | tuple):
+        return [step for nested in steps for step in steps_of(nested)]
     return [] if pipeline is None else [pipeline]
 
 

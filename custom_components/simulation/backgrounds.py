@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
-from ..anatomy.landmarks import TISSUE_HU, brain_sections, coarse, enhanced_columns
+from ..anatomy.landmarks import BODY_ABOVE_HU, brain_sections, coarse, enhanced_columns
 from ..errors import UserError
 from ..io.volume import Volume
 from ..resample import AIR_HU, Grid, resample_scan
@@ -81,7 +81,7 @@ def _without_own_aorta(sample: Volume) -> Volume:
 
 def _front_of_spine(sample: Volume) -> np.ndarray:
     """World points, one a slice, on the front of the vertebral bodies. ``sample`` has 2 mm voxels."""
-    body = np.argwhere((sample.array > TISSUE_HU).mean(2) > 0.5)
+    body = np.argwhere((sample.array > BODY_ABOVE_HU).mean(2) > 0.5)
     if sample.array.shape[2] < 30 or not len(body):
         raise UserError("it shows under 60 mm of a body, so it cannot be the background of an abdomen")
     midline, belly = int(body[:, 0].mean()), int(np.percentile(body[:, 1], 75))

@@ -36,8 +36,8 @@ def _spine(body: Body) -> list[Shape]:
         bones.append(Shape(box, np.maximum(side_wall + 0.5 * canvas.grain[box], end_plates)))
         for side in SIDES:
             back = [*(centre - [0, radius, 0]), 0]
-            parts = (table.VERTEBRAL_ARCH, table.TRANSVERSE_PROCESS)
-            bones.append(canvas.tubes(*(_on_side(part, side) + back for part in parts)))
+            tubes = (table.VERTEBRAL_ARCH, table.TRANSVERSE_PROCESS)
+            bones.append(canvas.tubes(*(_on_side(tube, side) + back for tube in tubes)))
             bones += [_rib(body, centre, side)] if z > table.LOWEST_RIB_Z else []
         z += height
     return bones

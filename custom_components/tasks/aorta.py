@@ -131,7 +131,7 @@ class AortaTask(Task):
         options: dict[str, Any] = {"z_range_mm": self.z_range_mm, "points": points, "flow_surface": self.flow_surface}
         return measure_aorta(mask.array, mask.affine, image=None if scan is None else scan.array, **options)
 
-    def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
+    def apply_warnings(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
         """Thrombus that a person drew on a plain scan, perhaps from another phase, is measured as it is."""
         values, reason = morphometry.values, UNDIVIDED if NO_CONTRAST in codes else str(WALL_ONLY)
         if NO_CONTRAST in codes:
@@ -169,8 +169,8 @@ class AortaTask(Task):
         return aorta_page(result)
 
     def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
-        parts = {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
-        return parts or dict.fromkeys(morphometry.surfaces, LUMEN)
+        surfaces = {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
+        return surfaces or dict.fromkeys(morphometry.surfaces, LUMEN)
 
     def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         ours, theirs = parts_of(predicted.values), parts_of(true.values)

@@ -110,8 +110,8 @@ class Task(ABC):
     def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
         return []
 
-    def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
-        """Without the measures that these warnings make meaningless."""
+    def apply_warnings(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
+        """Remove the measures that the warnings with these codes make meaningless, and add their doubts."""
         return morphometry
 
     def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Task(ABC):
         # A scan's warning may come twice, and in an earlier release's words. Each point has its own.
         given = list({warning if warning.code in POINT_CODES else warning.code: warning for warning in given}.values())
         codes = {warning.code for warning in given}
-        morphometry = self.qualified(self.measure(mask, scan, points), codes)
+        morphometry = self.apply_warnings(self.measure(mask, scan, points), codes)
         morphometry = replace(morphometry, values=self.with_evidence(morphometry.values, known))
         finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
         is_pointed = any(point.kind in MASK_POINT_KINDS for point in points)

@@ -66,7 +66,7 @@ def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _headlines(values: dict[str, Any]) -> list[Headline]:
     widest = sorted(values["lesions"], key=lambda lesion: -(lesion["max_diameter_mm"] or 0))[:1]
-    return [Headline(lesion, *shown) for lesion in widest for shown in HEADLINES.values()]
+    return [Headline(lesion, key, unit) for lesion in widest for key, unit in HEADLINES.values()]
 
 
 class HeadTask(Task):

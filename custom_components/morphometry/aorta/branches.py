@@ -15,7 +15,7 @@ from .blood import blood_hu
 from .vessels import Vessel
 
 STEP_MM = 1.25
-TISSUE_HU, LEAST_ENHANCEMENT_HU = 20, 70
+SURROUNDINGS_HU, LEAST_ENHANCEMENT_HU = 20, 70
 FAINTEST, BONE = 0.25, 1.45  # of the aorta's enhancement
 OSTIUM_MM, REACH_MM = 3, 20  # from the wall: a branch starts within the first, and is followed to the second
 TUBE_SCALE_MM, RING_MM = 1.8, 5.0  # both suit a tube about 5 mm wide
@@ -85,11 +85,11 @@ def _enhancement(vessel: Vessel, scan: Volume | None, stations: np.ndarray) -> V
     points = vessel.outer.points[stations]
     margin = vessel.outer.diameters[stations].max() / 2 + REACH_MM + 2 * RING_MM
     bounds = np.array([points.min(axis=0), points.max(axis=0)]) + np.outer([-1, 1], [margin, margin, REACH_MM])
-    enhancement = np.median(blood_hu(vessel, scan)[0][stations]) - TISSUE_HU if scan else 0
+    enhancement = np.median(blood_hu(vessel, scan)[0][stations]) - SURROUNDINGS_HU if scan else 0
     if scan is None or enhancement < LEAST_ENHANCEMENT_HU:
         return resample(vessel.field, bounds, STEP_MM)
-    hu = resample(scan, bounds, STEP_MM, outside=TISSUE_HU)
-    return Volume(np.maximum((hu.array - TISSUE_HU) / enhancement, 0), hu.affine)
+    hu = resample(scan, bounds, STEP_MM, outside=SURROUNDINGS_HU)
+    return Volume(np.maximum((hu.array - SURROUNDINGS_HU) / enhancement, 0), hu.affine)
 
 
 def _shell(bright: Volume, vessel: Vessel, stations: np.ndarray) -> Shell:

@@ -139,5 +139,5 @@ def _along(
 
 
 def _nothing_along(reason: Unmeasurable) -> dict[str, Any]:
-    parts = {"sac": SAC_KEYS, "landmarks": LANDMARKS, "segments": SEGMENTS, "neck": NECK_KEYS}
-    return {name: entry(missing(keys, reason)) for name, keys in parts.items()} | {"sacs": []}
+    groups = {"sac": SAC_KEYS, "landmarks": LANDMARKS, "segments": SEGMENTS, "neck": NECK_KEYS}
+    return {name: entry(missing(keys, reason)) for name, keys in groups.items()} | {"sacs": []}

@@ -86,13 +86,13 @@ class Stretch:
         }
 
     def profile(self) -> dict[str, Any]:
-        trunk, shown = self.trunk, self.stations
-        trusted = trunk.whole | (np.arange(len(shown)) == self.widest)
+        trunk, measured = self.trunk, self.stations
+        trusted = trunk.whole | (np.arange(len(measured)) == self.widest)
         return {
-            "position_mm": trunk.positions[shown],
-            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[shown],
-            "radius_mm": np.where(trusted, trunk.radii, np.nan)[shown],
-            "centreline_ras_mm": trunk.points[shown],
+            "position_mm": trunk.positions[measured],
+            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[measured],
+            "radius_mm": np.where(trusted, trunk.radii, np.nan)[measured],
+            "centreline_ras_mm": trunk.points[measured],
         }
 
 

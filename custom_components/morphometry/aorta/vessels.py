@@ -25,6 +25,10 @@ SHORTEST_ILIAC_MM = 10
 FUNNEL_MM = 8
 LIMB_REACH_MM = 45  # the radius of the largest iliac aneurysm
 RIVAL_RADIUS_MM = 2.0  # sections leave out a thinner branch by themselves
+# A section is searched for thrombus on spokes from its centroid to its outline.
+SPOKE_EVERY = 3  # of the outline's points, as a deposit spans many
+SPOKE_SHARES = (0.3, 0.7, 0.97)  # of a spoke's length; the last meets a thin lining, and is still inside the wall
+LEAST_THROMBUS_SHARE = 0.2  # below a half, as interpolation dilutes a lining of one voxel
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +144,9 @@ def _lumen_of(outer: Trunk, fields: Fields) -> Trunk:
 
 
 def _has_thrombus(section: Section, fields: Fields) -> bool:
-    spokes = section.outline[::3] - section.centroid
-    return bool(sample(fields.thrombus, section.centroid + np.multiply.outer([0.3, 0.7, 0.97], spokes)).max() > 0.2)
+    spokes = section.outline[::SPOKE_EVERY] - section.centroid
+    points = section.centroid + np.multiply.outer(SPOKE_SHARES, spokes)
+    return bool(sample(fields.thrombus, points).max() > LEAST_THROMBUS_SHARE)
 
 
 def _lumen_cut(fields: Fields, point: np.ndarray, normal: np.ndarray, around: Section) -> Section | None:

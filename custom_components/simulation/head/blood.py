@@ -18,7 +18,7 @@ NECK_PLANE = 0.7  # of the artery's radius, from its axis: what a sac adds behin
 DOME_PLANE = 1.3
 TWIG_MM = 0.7  # of radius
 LEAST_SAC_MM3 = 7  # any less cannot be told from an uneven wall
-TISSUE_HU = 35
+UNENHANCED_HU = 35  # brain, and blood without contrast
 
 
 def paint_arteries(canvas: Canvas, arteries: Arteries, sacs: list[Sac], artery_hu: float) -> np.ndarray:
@@ -32,7 +32,7 @@ def paint_arteries(canvas: Canvas, arteries: Arteries, sacs: list[Sac], artery_h
     parents = _joined(canvas, wide, np.full(canvas.hu.shape, FAR_MM, np.float32))
     filled, label = _joined(canvas, thin, parents.copy()) + rough, np.zeros(canvas.hu.shape, np.uint8)
     vessels = parents + rough  # a twig that a sac has grown around is part of the sac
-    enhancement = (artery_hu - TISSUE_HU) * (1 + np.float32(rng.uniform(*UNEVENNESS)) * canvas.lumps.clip(-2, 2))
+    enhancement = (artery_hu - UNENHANCED_HU) * (1 + np.float32(rng.uniform(*UNEVENNESS)) * canvas.lumps.clip(-2, 2))
     for attached in attach(canvas, arteries, sacs):
         sac, dome = _grown(canvas, attached, vessels)
         if dome.sum() * canvas.spacing.prod() < LEAST_SAC_MM3:
@@ -44,7 +44,7 @@ def paint_arteries(canvas: Canvas, arteries: Arteries, sacs: list[Sac], artery_h
             enhancement[sac.box] *= 1 - (1 - rng.uniform(*DIM_SAC_SHARE)) * far
     if rng.random() < CALCIFIED:
         _paint_plaques(canvas, arteries)
-    canvas.paint(Shape(canvas.everywhere, filled), TISSUE_HU + enhancement, mottle=artery_hu * 0.02)
+    canvas.paint(Shape(canvas.everywhere, filled), UNENHANCED_HU + enhancement, mottle=artery_hu * 0.02)
     return label
 
 

@@ -78,9 +78,7 @@ def attach(canvas: Canvas, arteries: Arteries, sacs: list[Sac]) -> list[Attached
     vessels, kinds = KDTree(rows[:, :3]), (arteries.forks, _walls(rng, arteries))
     for shape in sacs:
         sites = [site for site in kinds[rng.random() > AT_A_FORK] if site.row[3] > THINNEST_PARENT_MM]
-        sites = [
-            site for site, shown in zip(sites, canvas.shows([site.row[:3] for site in sites]), strict=True) if shown
-        ]
+        sites = [site for site, seen in zip(sites, canvas.shows([site.row[:3] for site in sites]), strict=True) if seen]
         weights = np.array([min(site.row[3], 1.6) ** 4 for site in sites])
         for index in rng.choice(len(sites), ATTEMPTS, p=weights / weights.sum()) if sites else ():
             site = Site(sites[index].row, unit(sites[index].outwards + rng.normal(0, TILT, 3)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..canvas import Canvas, unit
+from .blood import UNENHANCED_HU
 from .paths import BRAIN_CENTRE, BRAIN_RADII, across, through, wandering
 
 ENHANCEMENT, CAVERNOUS_SHARE = (0.1, 1.0, 1.15), (0.1, 0.7)  # of the arteries'; and of the other veins'
@@ -14,7 +15,6 @@ INTERNAL = [(3, 0, 24, 0.9), (2, -12, 29, 1.1), (1.5, -25, 27, 1.25), GALEN[0]]
 BASAL = [(20, 2, 9, 0.7), (21, -12, 7, 0.9), (20, -25, 11, 1.1), (9, -38, 17, 1.1), GALEN[1]]
 CAVERNOUS = [(13, 12, -12, 3.2), (13, 0, -14, 3.8), (10, -6, -20, 1.8)]
 CORTICAL_VEINS, DEEP_VEINS, VEIN_RADIUS_MM, VEIN_MM = 14, 16, (0.5, 1.7), (20, 70)
-TISSUE_HU = 35
 
 
 def paint_veins(canvas: Canvas, artery_hu: float) -> None:
@@ -41,8 +41,8 @@ def paint_veins(canvas: Canvas, artery_hu: float) -> None:
         radius = rng.uniform(*VEIN_RADIUS_MM)
         heading = across(rng, unit(start[:3] - BRAIN_CENTRE))
         paths.append(wandering(rng, start, heading, rng.uniform(*VEIN_MM), (radius, radius / 2)))
-    enhancement = (artery_hu - TISSUE_HU) * rng.triangular(*ENHANCEMENT)
+    enhancement = (artery_hu - UNENHANCED_HU) * rng.triangular(*ENHANCEMENT)
     cavernous = canvas.tubes(*(named(CAVERNOUS, side) for side in (-1, 1)))
-    canvas.paint(cavernous, TISSUE_HU + enhancement * rng.uniform(*CAVERNOUS_SHARE), mottle=15)
+    canvas.paint(cavernous, UNENHANCED_HU + enhancement * rng.uniform(*CAVERNOUS_SHARE), mottle=15)
     veins = canvas.tubes(*paths)
-    canvas.paint(veins.grown(rng.uniform(*LUMPS_MM) * canvas.grain[veins.box]), TISSUE_HU + enhancement, mottle=8)
+    canvas.paint(veins.grown(rng.uniform(*LUMPS_MM) * canvas.grain[veins.box]), UNENHANCED_HU + enhancement, mottle=8)

@@ -14,7 +14,7 @@ from ...voxels import bounding_box, crop
 from ..backgrounds import lay_head
 from ..canvas import Canvas
 from ..scanner import Protocol, acquire
-from .blood import TISSUE_HU
+from .blood import UNENHANCED_HU
 from .scene import field_of_view, head_spacing
 
 MARGIN_MM, WIDEST_MAP_MM = 12, 400
@@ -36,7 +36,7 @@ def render_vessels(
     artery_hu, spacing = protocol.artery(rng), head_spacing(rng, protocol)
     if background is None:
         canvas = Canvas(corners.min(0) - MARGIN_MM, corners.max(0) + MARGIN_MM, spacing, rng)
-        canvas.hu[:] = TISSUE_HU + 2 * canvas.grain
+        canvas.hu[:] = UNENHANCED_HU + 2 * canvas.grain
     else:
         low, high = field_of_view(rng)
         reach = np.ptp(corners, axis=0) / 2 + MARGIN_MM
@@ -62,8 +62,8 @@ def _share(mask: np.ndarray, affine: np.ndarray, grid: Grid) -> np.ndarray:
 
 def _shift_into_brain(rng: np.random.Generator, vessels: Volume, canvas: Canvas) -> np.ndarray:
     """The one that leaves the least of the vessels, and of the sacs, in bone or air."""
-    parts = [np.argwhere(vessels.array == value) for value in (VESSEL, SAC)]
-    samples = [apply_affine(vessels.affine, rng.choice(cells, 300)) for cells in parts if len(cells)]
+    voxels = [np.argwhere(vessels.array == value) for value in (VESSEL, SAC)]
+    samples = [apply_affine(vessels.affine, rng.choice(cells, 300)) for cells in voxels if len(cells)]
     shifts = SHIFTS_MM - samples[0].mean(0)
     misfit = MISFIT_PER_MM * np.linalg.norm(SHIFTS_MM, axis=1)
     for points in samples:

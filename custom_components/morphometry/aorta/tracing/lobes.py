@@ -38,8 +38,8 @@ class Lobes:
         table = np.vstack(rows)
         table = table[np.lexsort(table[:, 1::-1].T)]
         pairs, starts = np.unique(table[:, :2], axis=0, return_index=True)
-        parts = np.split(table[:, 2:], starts[1:])
-        return {(int(low), int(high)): part for (low, high), part in zip(pairs, parts, strict=False)}
+        borders = np.split(table[:, 2:], starts[1:])
+        return {(int(low), int(high)): border for (low, high), border in zip(pairs, borders, strict=False)}
 
 
 def at_waists(depth: np.ndarray) -> Lobes:
