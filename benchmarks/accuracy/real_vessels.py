@@ -12,28 +12,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from nibabel.affines import apply_affine
-from scipy.spatial.distance import pdist
 
-from custom_components.inferers import ScanInferer
 from custom_components.io import Volume, find_labelled, read_json, read_mask, write_json
 from custom_components.io.labels.vessel_maps import NAMES
 from custom_components.io.points import ANEURYSM, Point
-from custom_components.lesions.evidence import lesions_in
-from custom_components.lesions.pieces import overlaps, pieces_of, places
+from custom_components.lesions.corrections import redrawn
+from custom_components.lesions.evidence import centroid_of
+from custom_components.lesions.pieces import places
+from custom_components.metrics import match_lesions, score_masks
+from custom_components.metrics.froc import LEAST_DIAMETER_MM
 from custom_components.model import StoredModel
+from custom_components.morphometry import measure_lesions
 from custom_components.runtime.bundles import BUNDLES
 from custom_components.runtime.pipeline import Pipeline
 from custom_components.runtime.pointing import follow_points
-from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
-from custom_components.transforms.steps import mask_of
+from custom_components.transforms.steps import Data, evidence_of, mask_of
+from custom_components.voxels import to_ras_order
 from custom_components.workflows.simulate import simulate
 
 from ..anatomies import HEAD, REAL, TASKS
 
 FOLDER = Path("runs/starter-scores") / HEAD
 HALVES = {"choose": 0, "report": 1}
-LEAST_MM, CLICKS = 3, 3
+CLICKS = 3
 CUTS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 TASK = TASKS[HEAD]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -50,41 +51,43 @@ def rendered(collection: str, half: str) -> Path:
     return data
 
 
-def records(data: Path, model: StoredModel) -> Iterator[dict[str, Any]]:
-    """For each scan, its sacs with the marks on them, and its false marks. None is dropped, for any cut."""
-    networks, recipe = [network.to(DEVICE) for network in model.load()], model.card.recipe
-    before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, TASK.region)]
-    inferer = ScanInferer(1, recipe.patch_size, recipe.overlap, recipe.strategy)
+def records(data: Path, folder: Path | str) -> Iterator[dict[str, Any]]:
+    """Each scan is segmented once, with no confidence threshold, and its record is kept."""
+    model = StoredModel(folder, min_confidence=0)
+    pipeline = Pipeline.of(model, TASK, device=DEVICE)
     for case in find_labelled(data)[0]:
-        path = data.with_name(data.name.replace("data", model.card.weights_sha256[:8])) / f"{case.name}.json"
+        path = (
+            data.with_name(data.name.replace("data", f"scores_{model.card.weights_sha256[:8]}")) / f"{case.name}.json"
+        )
         if not path.exists():
-            after = [RestoreMaskd(1, recipe.cleanup), ReviewMaskd(TASK.review)]
-            pipeline = Pipeline(before, inferer, networks, after)
             found = pipeline.segment(pipeline.prepare({"image": case.image.path}))
-            marks, evidence = pieces_of(mask_of(found)), lesions_in(mask_of(found), found["probability"], ())
-            confidences = [lesion.confidence for lesion in evidence]
-            sacs = pieces_of(read_mask(case.label, labels=TASK.labels, like=found["scan"]))
-            rows = [
-                {
-                    "mm": float(pdist(places(sac)[:: 1 + sac.array.sum() // 4000]).max(initial=0) + sac.spacing.min()),
-                    "at": places(sac).mean(0).tolist(),
-                    "voxels": int(sac.array.sum()),
-                    "marks": [
-                        (c, *_counts(mark, sac))
-                        for mark, c in zip(marks, confidences, strict=True)
-                        if overlaps(mark, sac)
-                    ],
-                    "pointed": [_pointed_dice(found, networks, recipe.patch_size, sac, at) for at in _clicks(sac)],
-                }
-                for sac in sacs
-            ]
-            false = [
-                (confidence, places(mark).mean(0).tolist())
-                for mark, confidence in zip(marks, confidences, strict=True)
-                if not any(overlaps(mark, sac) for sac in sacs)
-            ]
-            write_json(path, {"sacs": rows, "false": false})
+            write_json(path, _record(pipeline, found, read_mask(case.label, labels=TASK.labels, like=found["scan"])))
         yield read_json(path)
+
+
+def _record(pipeline: Pipeline, found: Data, label: Volume) -> dict[str, Any]:
+    """Each sac with its Dice at the confidence of each lesion on it, from the lowest up; and the false positives."""
+    matches, evidence = match_lesions(mask_of(found), label), evidence_of(found)
+    confidence = {n: evidence.lesion_at(centroid_of(piece)).confidence for n, piece in matches.predicted.items()}
+    sacs = []
+    for measures in measure_lesions(label.array, label.affine).values["lesions"]:
+        sac, partners = matches.true[measures["number"]], matches.partners[measures["number"]]
+        cuts = sorted(confidence[n] for n in partners)
+        kept = {cut: [matches.predicted[n] for n in partners if confidence[n] >= cut] for cut in cuts}
+        clicked = (found | {"points": [Point(ANEURYSM, tuple(at))]} for at in _clicks(sac))
+        pointed = (follow_points(one, pipeline.networks, pipeline.patch_size)["pointed"] for one in clicked)
+        sacs.append(
+            {
+                "mm": measures["max_diameter_mm"] or 0,
+                "at": measures["centroid_ras_mm"],
+                "dice": [(cut, _dice(pieces, sac, label)) for cut, pieces in kept.items()],
+                "pointed": [_dice(pieces, sac, label) for pieces in pointed],
+            }
+        )
+    return {
+        "sacs": sacs,
+        "false": [(confidence[n], centroid_of(matches.predicted[n])) for n in matches.false_positives],
+    }
 
 
 def _clicks(sac: Volume) -> np.ndarray:
@@ -94,23 +97,16 @@ def _clicks(sac: Volume) -> np.ndarray:
     return inside[np.random.default_rng(len(inside)).choice(order[: len(order) // 2 + 1], CLICKS)]
 
 
-def _counts(mark: Volume, sac: Volume) -> tuple[int, int]:
-    """The voxels that the two share, and the mark's own."""
-    cells = [np.rint(apply_affine(np.linalg.inv(sac.affine), places(one))).astype(int) for one in (mark, sac)]
-    return len(set(map(tuple, cells[0])) & set(map(tuple, cells[1]))), len(cells[0])
-
-
-def _pointed_dice(found: dict, networks: list, patch_size: tuple[int, ...], sac: Volume, at: np.ndarray) -> float:
-    result = follow_points(found | {"points": [Point(ANEURYSM, tuple(at))]}, networks, patch_size)
-    counts = [_counts(piece, sac) for piece in result["pointed"]]
-    return float(2 * sum(shared for shared, _ in counts) / (sum(own for _, own in counts) + sac.array.sum()))
+def _dice(pieces: list[Volume], sac: Volume, label: Volume) -> float | None:
+    empty = to_ras_order(Volume(np.zeros_like(label.array, bool), label.affine))
+    ours, theirs = (redrawn(empty, [], list(map(to_ras_order, side))) for side in (pieces, [sac]))
+    return score_masks(ours.array, theirs.array, empty.affine)["dice"]
 
 
 def report(name: str, scans: list[dict[str, Any]], own_cut: float) -> None:
-    sacs = [sac for scan in scans for sac in scan["sacs"] if sac["mm"] >= LEAST_MM]
+    sacs = [sac for scan in scans for sac in scan["sacs"] if sac["mm"] >= LEAST_DIAMETER_MM]
     for cut in sorted({*CUTS, own_cut}):
-        kept = [np.reshape([mark[1:] for mark in sac["marks"] if mark[0] >= cut], (-1, 2)).sum(0) for sac in sacs]
-        dice = [2 * shared / (own + sac["voxels"]) for (shared, own), sac in zip(kept, sacs, strict=True)]
+        dice = [next((dice for least, dice in sac["dice"] if least >= cut), 0) for sac in sacs]
         false = fmean(sum(confidence >= cut for confidence, _ in scan["false"]) for scan in scans)
         found = f"{np.count_nonzero(dice)} of {len(sacs)} found, mean Dice {fmean(dice):.3f}, " if sacs else ""
         setting = f"cut {cut}" + " (its own)" * (cut == own_cut)
@@ -120,9 +116,9 @@ def report(name: str, scans: list[dict[str, Any]], own_cut: float) -> None:
 
 
 def real_vessels(half: str = "report", folder: Path | str = BUNDLES / HEAD / "starter") -> None:
-    model = StoredModel(folder)
+    own_cut = StoredModel(folder).card.recipe.min_confidence
     for collection in ("aneurisk", "topbrain"):
-        report(collection, list(records(rendered(collection, half), model)), model.card.recipe.min_confidence)
+        report(collection, list(records(rendered(collection, half), folder)), own_cut)
 
 
 if __name__ == "__main__":

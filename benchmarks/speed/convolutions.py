@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from custom_components.inferers import infer
 from custom_components.networks import is_cascade
-from custom_components.transforms import LoadScand, ToWorkingGridd
+from custom_components.runtime.pipeline import Pipeline
 
 from ..anatomies import TASKS, parts_of
 from .scans import make_seeing
@@ -32,12 +32,12 @@ def convolution_gflops(bundle: str, scan: Path) -> float:
     part, calls = parts_of(bundle), Counter()
     recipe = part("recipe")
     network = make_seeing(part("network").eval(), recipe)
-    to_grid = ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, TASKS[bundle].region)
-    image = to_grid(LoadScand()({"image": scan}))["image"]
+    pipeline = Pipeline.of_recipe(recipe, TASKS[bundle], [network])
+    image = pipeline.prepare({"image": scan})["image"]
     for stage in (network.stage1, network.stage2) if is_cascade(network) else (network,):
         stage.register_forward_pre_hook(lambda module, inputs: calls.update([(module, inputs[0].shape)]))
     with torch.profiler.profile() as profile:
-        infer(image, part("validate#inferer"), [network])
+        infer(image, pipeline.inferer, [network])
     seconds = sum(event.self_cpu_time_total for event in profile.key_averages() if "convolution" in event.key) / 1e6
     network.to("meta")
     operations = 0

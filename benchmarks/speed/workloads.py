@@ -9,14 +9,14 @@ from monai.inferers import sliding_window_inference
 from monai.networks.nets import AttentionUnet
 
 from custom_components.io import write_volume
+from custom_components.model import StoredModel
 from custom_components.networks import Mamba
 from custom_components.networks.blocks import ConvBlock
 from custom_components.reports import write_case
-from custom_components.runtime.bundles import BUNDLES, load_config, run_config
+from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.runtime.pipeline import Pipeline
 from custom_components.training.objective import Objective
 from custom_components.training.precision import half_type
-from custom_components.transforms import LoadScand, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from custom_components.transforms.steps import mask_of
 from custom_components.workflows import inference
 
@@ -49,13 +49,10 @@ def file_to_mask(bundle: str, name: str, report: str = "") -> Work:
     """With the default network and grid."""
     task, part = TASKS[bundle], parts_of(bundle)
     recipe = part("recipe")
-    network = make_seeing(part("network").eval(), recipe)
-    before = [LoadScand(), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)]
-    after = [RestoreMaskd(task.label_count, recipe.cleanup), ReviewMaskd(task.review)]
+    pipeline = Pipeline.of_recipe(recipe, task, [make_seeing(part("network").eval(), recipe)])
 
     def work() -> None:
-        data = {"image": FOLDER / f"{name}.nii.gz"}
-        data = Pipeline(before, part("validate#inferer"), [network], after).run(data)
+        data = pipeline.run({"image": FOLDER / f"{name}.nii.gz"})
         write_volume(FOLDER / name / "mask.nii.gz", mask := mask_of(data))
         assert mask.array.any()
         if report:
@@ -67,10 +64,7 @@ def file_to_mask(bundle: str, name: str, report: str = "") -> Work:
 
 def starter_to_mask(bundle: str, name: str) -> Work:
     """With its real weights, as their doubts decide how many windows are run."""
-    part = load_config(
-        BUNDLES / bundle, "inference.json", ckpt_dir=BUNDLES / bundle / "starter"
-    ).parser.get_parsed_content
-    pipeline = Pipeline(part("preprocessing"), part("inferer"), [part("network_def").eval()], part("postprocessing"))
+    pipeline = Pipeline.of(StoredModel(BUNDLES / bundle / "starter"), TASKS[bundle])
 
     def work() -> None:
         data = pipeline.segment(pipeline.prepare({"image": FOLDER / f"{name}.nii.gz"}))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monai.data import MetaTensor
@@ -12,6 +12,7 @@ from torch import nn
 from ..errors import Fault, Notice, UserError
 from ..inferers import ScanInferer, infer
 from ..model import StoredModel
+from ..model.recipe import Recipe
 from ..tasks import Task
 from ..transforms import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
 from ..transforms.steps import Data
@@ -52,20 +53,22 @@ class Pipeline:
     ) -> "Pipeline":
         """The steps that the bundle's own inference config names, for where no config is being read."""
         networks = [member.to(choose_device(device)) for member in model.load(network)]
-        recipe, labels = model.card.recipe, task.label_count
+        pipeline = cls.of_recipe(model.card.recipe, task, networks, hu_offset)
+        postprocessing = [*pipeline.postprocessing, MeasureMaskd(task.describe, model.origin)]
+        return replace(pipeline, postprocessing=postprocessing, warnings=model.card.warnings)
+
+    @classmethod
+    def of_recipe(cls, recipe: Recipe, task: Task, networks: list[nn.Module], hu_offset: float = 0) -> "Pipeline":
+        """The same steps up to the mask, for networks that need not be stored."""
+        labels = task.label_count
         return cls(
             [LoadScand(hu_offset), ToWorkingGridd(recipe.spacing, recipe.window, recipe.crop, task.shown)],
             ScanInferer(
                 labels, recipe.patch_size, recipe.overlap, recipe.strategy, recipe.box_size, task.repeats_end_slices
             ),
             networks,
-            [
-                RestoreMaskd(labels, recipe.cleanup, recipe.min_confidence),
-                ReviewMaskd(task.review),
-                MeasureMaskd(task.describe, model.origin),
-            ],
+            [RestoreMaskd(labels, recipe.cleanup, recipe.min_confidence), ReviewMaskd(task.review)],
             recipe.patch_size,
-            model.card.warnings,
         )
 
     def run(self, data: Data) -> Data:
