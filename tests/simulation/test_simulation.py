@@ -22,11 +22,11 @@ from custom_components.workflows.simulate import simulate
 from tests.toys import AORTA, BOTH, HEAD, TASKS
 
 
-def simulate_case(bundle, seed, **options):
+def simulated(bundle, seed, **options):
     return simulate_case(TASKS[bundle], seed, **options)
 
 
-case = cache(simulate_case)
+case = cache(simulated)
 
 
 def best_threshold_dice(hu, mask):
@@ -48,7 +48,7 @@ def test_thresholding_fails(bundle, value, limit):
 
 @pytest.mark.parametrize("bundle", BOTH)
 def test_scan_is_a_function_of_its_seed(bundle):
-    assert np.array_equal(simulate_case(bundle, 1)[0].array, case(bundle, 1)[0].array)
+    assert np.array_equal(simulated(bundle, 1)[0].array, case(bundle, 1)[0].array)
     assert not np.array_equal(case(bundle, 1)[0].spacing, case(bundle, 2)[0].spacing)
 
 
@@ -122,7 +122,7 @@ def fine_texture(hu, where):
 
 def test_thrombus_in_a_real_background_has_the_noise_of_the_tissue_around_it(real_data):
     background = read_scan(source_of(real_data / "abdomen_ct" / "whole.nii.gz"))
-    scan, label = simulate_case(AORTA, 4, background=background)
+    scan, label = simulated(AORTA, 4, background=background)
     smooth = ndimage.gaussian_filter(scan.array.astype(float), 2)
     tissue = ndimage.binary_erosion((np.abs(smooth - 40) < 30) & (label.array == 0), iterations=2)
     thrombus = ndimage.binary_erosion(label.array == 2, iterations=2)
@@ -139,7 +139,7 @@ def test_background_is_moved_and_keeps_its_anatomy(bundle):
     """A simulated scan with a marker stands in for the user's own."""
     background = whole_skull() if bundle == HEAD else case(bundle, 0)[0]
     marked = Volume(np.where(background.array > 250, 2500, background.array), background.affine)
-    first, second = (simulate_case(bundle, seed, background=marked)[0] for seed in (1, 2))
+    first, second = (simulated(bundle, seed, background=marked)[0] for seed in (1, 2))
     assert np.count_nonzero(first.array > 1700) > 100 < np.count_nonzero(second.array > 1700)
     assert first.array.shape != second.array.shape
 
@@ -147,7 +147,7 @@ def test_background_is_moved_and_keeps_its_anatomy(bundle):
 @pytest.mark.parametrize("bundle", BOTH)
 def test_background_with_no_skeleton_is_refused(bundle):
     with pytest.raises(UserError, match="cannot be the background"):
-        simulate_case(bundle, 0, background=Volume(np.full((60, 60, 60), 40, np.int16), np.diag([2, 2, 2, 1.0])))
+        simulated(bundle, 0, background=Volume(np.full((60, 60, 60), 40, np.int16), np.diag([2, 2, 2, 1.0])))
 
 
 def test_data_set_is_marked_as_simulated_and_never_overwritten(tmp_path):

@@ -86,13 +86,13 @@ class Stretch:
         }
 
     def profile(self) -> dict[str, Any]:
-        trunk, measured = self.trunk, self.stations
-        trusted = trunk.whole | (np.arange(len(measured)) == self.widest)
+        trunk, stations = self.trunk, self.stations
+        trusted = trunk.whole | (np.arange(len(stations)) == self.widest)
         return {
-            "position_mm": trunk.positions[measured],
-            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[measured],
-            "radius_mm": np.where(trusted, trunk.radii, np.nan)[measured],
-            "centreline_ras_mm": trunk.points[measured],
+            "position_mm": trunk.positions[stations],
+            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[stations],
+            "radius_mm": np.where(trusted, trunk.radii, np.nan)[stations],
+            "centreline_ras_mm": trunk.points[stations],
         }
 
 
