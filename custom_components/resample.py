@@ -8,10 +8,10 @@ import SimpleITK as sitk
 from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike
 
+from .io.hounsfield import AIR_HU
 from .io.volume import Volume
 from .voxels import Box, bounding_box, crop, to_ras_order
 
-AIR_HU = -1024
 SLAB_VOXELS = 2**24  # resampling goes slab by slab, so that a long scan is never copied whole
 
 

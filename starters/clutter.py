@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from custom_components.resample import AIR_HU
-from custom_components.simulation.grown.patient import smooth_noise
+from custom_components.io.hounsfield import AIR_HU
+from custom_components.simulation.canvas import smooth_noise
 from custom_components.voxels import bounding_box
 
 CROWDED, CALCIFIED = 0.45, 0.16  # shares of the scans

@@ -8,8 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from custom_components.io import Volume, find_masks, read_mask, write_volume
-from custom_components.simulation import simulate_head
 from custom_components.simulation.head.sacs import Sac
+from custom_components.simulation.head.scene import simulate_head
 from custom_components.simulation.scanner import Protocol
 from custom_components.voxels import ALL_NEIGHBOURS
 

@@ -55,10 +55,9 @@ def records(data: Path, folder: Path | str) -> Iterator[dict[str, Any]]:
     """Each scan is segmented once, with no confidence threshold, and its record is kept."""
     model = StoredModel(folder, min_confidence=0)
     pipeline = Pipeline.of(model, TASK, device=DEVICE)
+    scores = data.with_name(data.name.replace("data", f"scores_{model.card.weights_sha256[:8]}"))
     for case in find_labelled(data)[0]:
-        path = (
-            data.with_name(data.name.replace("data", f"scores_{model.card.weights_sha256[:8]}")) / f"{case.name}.json"
-        )
+        path = scores / f"{case.name}.json"
         if not path.exists():
             found = pipeline.segment(pipeline.prepare({"image": case.image.path}))
             write_json(path, _record(pipeline, found, read_mask(case.label, labels=TASK.labels, like=found["scan"])))
@@ -84,10 +83,8 @@ def _record(pipeline: Pipeline, found: Data, label: Volume) -> dict[str, Any]:
                 "pointed": [_dice(pieces, sac, label) for pieces in pointed],
             }
         )
-    return {
-        "sacs": sacs,
-        "false": [(confidence[n], centroid_of(matches.predicted[n])) for n in matches.false_positives],
-    }
+    false = [(confidence[n], centroid_of(matches.predicted[n])) for n in matches.false_positives]
+    return {"sacs": sacs, "false": false}
 
 
 def _clicks(sac: Volume) -> np.ndarray:

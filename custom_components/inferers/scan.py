@@ -13,7 +13,7 @@ from ..networks import is_cascade
 from ..transforms.working_grid import slices_to_repeat
 from .cascade import cascade_on_boxes
 from .screen import screened_windows
-from .windows import Windows, all_windows, device_of, majority_vote
+from .windows import Blend, Windows, device_of, majority_vote
 
 
 class ScanInferer(Inferer):
@@ -50,7 +50,9 @@ class ScanInferer(Inferer):
             return cascade_on_boxes(image, network, self.windows, tuple(self.box_size or self.windows.size[:2]))
         if self.strategy in ("fast", "screened"):
             return screened_windows(image, network, self.windows, large_windows=self.strategy == "screened")
-        return all_windows(image, network, self.windows)
+        blend = Blend(image, network, self.windows)
+        blend.add(list(blend.windows))
+        return blend.result
 
 
 @torch.no_grad()

@@ -18,9 +18,7 @@ RIM = 3  # voxels inside a seam, where a vessel that is cut off looks like a sac
 def screened_windows(image: Tensor, network: nn.Module, plan: Windows, *, large_windows: bool) -> Tensor:
     """The first pass skips air. Its result stays where it saw little, so that the model's doubt still counts that.
 
-    Args:
-        large_windows: make the first pass in large windows, and not in some of the blend's own. This is quicker and
-            less sensitive.
+    With ``large_windows`` it is quicker and less sensitive than with a quarter of the blend's own windows.
     """
     blend = Blend(image, network, plan)
     suspect, waiting = _pass_in_large_windows(blend) if large_windows else _pass_in_patches(blend, plan.overlap)

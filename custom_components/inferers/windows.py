@@ -114,12 +114,6 @@ class Blend:
         return self.total[None][self.inside]
 
 
-def all_windows(image: Tensor, network: nn.Module, plan: Windows) -> Tensor:
-    blend = Blend(image, network, plan)
-    blend.add(list(blend.windows))
-    return blend.result
-
-
 def spread(length: int, size: int, overlap: float) -> list[slice]:
     """The fewest evenly spaced spans of ``size`` that cover ``length`` with at least this overlap."""
     count = math.ceil((length - size) / max(1, size * (1 - overlap))) + 1

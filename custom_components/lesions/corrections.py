@@ -13,9 +13,8 @@ from ..io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ..io.volume import Volume
 from ..resample import Grid, resample_classes
 from ..voxels import crop
-from .evidence import is_in
 from .marks import IN_MASK, Mark, marks_of, outline_of
-from .pieces import REACH_MM, box_of, index_of, piece_at, pieces_of, places, values_at
+from .pieces import REACH_MM, box_of, index_of, intersects, piece_at, pieces_of, places, values_at
 
 NOTHING_AT_POINT, DROPPED_AT_POINT, CUT_SHORT = POINT_CODES = ("nothing_at_point", "dropped_at_point", "cut_short")
 CHECK_PLACE = "Check that it belongs to this scan, and that its coordinates are RAS and not LPS."
@@ -138,7 +137,7 @@ def follow(
     """
     marks = marks_of(probability) if probability else []
     lesions, removed, added, dismissed, warnings = pieces_of(mask), [], {}, [], []
-    candidates = {outline_of(mark, probability): mark for mark in marks if probability and not is_in(mark, mask)}
+    candidates = {outline_of(one, probability): one for one in marks if probability and not intersects(one.core, mask)}
     shapes = {Volume(outline.array > IN_MASK, outline.affine): outline for outline in candidates}
     for point in dict.fromkeys(points):
         require_inside(point, mask)
@@ -168,7 +167,7 @@ def follow(
         else:
             warnings.append(nothing_to_drop(point))
     refuse_contradiction(points, added)
-    marks = [mark for mark in marks if mark not in dismissed and not any(is_in(mark, one) for one in removed)]
+    marks = [mark for mark in marks if mark not in dismissed and not any(intersects(mark.core, one) for one in removed)]
     return Followed(redrawn(mask, removed, [*added.values()]), marks, [*added.values()], warnings)
 
 

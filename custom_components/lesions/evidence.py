@@ -115,7 +115,7 @@ def lesions_in(mask: Volume, probability: Volume | None, pointed: Sequence[Volum
 
 def candidates_beside(mask: Volume, marks: Sequence[Mark], probability: Volume) -> list[Candidate]:
     """Every mark that the mask lacks, be it for its confidence, a step of the user's or a coarse scan."""
-    return [_candidate(mark, probability) for mark in marks if not is_in(mark, mask)]
+    return [_candidate(mark, probability) for mark in marks if not intersects(mark.core, mask)]
 
 
 def outlines_of(
@@ -127,10 +127,6 @@ def outlines_of(
     if not all(map(np.all, kept)) or sum(map(len, kept)) != np.count_nonzero(mask.array):
         return None
     return [Outline.of(piece, _floored(peak)) for piece, peak in pieces]
-
-
-def is_in(mark: Mark, mask: Volume) -> bool:
-    return intersects(mark.core, mask)
 
 
 def _candidate(mark: Mark, probability: Volume) -> Candidate:

@@ -89,12 +89,7 @@ def values_at(volume: Volume, ras_mm: ArrayLike) -> np.ndarray:
 
 
 def intersects(piece: Volume, other: Volume) -> bool:
-    """Whether the centre of any voxel of ``piece`` lies in a non-zero voxel of ``other``. Their grids may differ.
-
-    >>> voxel = Volume(np.ones((1, 1, 1), bool), np.eye(4))
-    >>> intersects(voxel, Volume(np.ones((2, 2, 2)), np.diag([3, 3, 3, 1])))
-    True
-    """
+    """Whether the centre of any voxel of ``piece`` lies in a non-zero voxel of ``other``. Their grids may differ."""
     return bool(values_at(other, places(piece)).any())
 
 

@@ -1,5 +1,6 @@
 """Which lesions were found. A lesion is a 26-connected piece, and is found if any predicted piece overlaps it."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,13 +35,6 @@ def match_lesions(predicted: Volume, true: Volume) -> LesionMatches:
     numbers = Volume(np.zeros(around.array.shape, np.int32), around.affine)
     for number, lesion in theirs.items():
         numbers.array[box_of(lesion, numbers)][lesion.array] = number
-    shared = [
-        (-count, int(lesion), number)
-        for number, piece in ours.items()
-        for lesion, count in zip(*np.unique(values_at(numbers, places(piece)), return_counts=True), strict=True)
-        if lesion
-    ]
-    partners: dict[int, list[int]] = {number: [] for number in theirs}
-    for _, true_number, number in sorted(shared):
-        partners[true_number].append(number)
+    shared = {number: Counter(values_at(numbers, places(piece)).tolist()) for number, piece in ours.items()}
+    partners = {sac: sorted((n for n in ours if shared[n][sac]), key=lambda n: -shared[n][sac]) for sac in theirs}
     return LesionMatches(ours, theirs, numbers, partners)

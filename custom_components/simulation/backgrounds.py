@@ -14,8 +14,9 @@ from scipy.spatial.transform import Rotation
 
 from ..anatomy.landmarks import BODY_ABOVE_HU, brain_sections, coarse, enhanced_columns
 from ..errors import UserError
+from ..io.hounsfield import AIR_HU
 from ..io.volume import Volume
-from ..resample import AIR_HU, Grid, resample_scan
+from ..resample import Grid, resample_scan
 from .aorta import Aorta, draw_aorta
 from .canvas import Canvas
 

@@ -37,6 +37,12 @@ def unit(vector: np.ndarray) -> np.ndarray:
     return vector / (np.linalg.norm(vector) + 1e-9)
 
 
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], knots: np.ndarray) -> np.ndarray:
+    """Of about unit spread, with this many features along each axis."""
+    coarse = torch.from_numpy(1.8 * rng.standard_normal(np.asarray(knots, int) + 2, np.float32))
+    return F.interpolate(coarse[None, None], shape, mode="trilinear")[0, 0].numpy()
+
+
 @njit(cache=True, fastmath=True)
 def _sweep(distance: Any, x: Any, y: Any, z: Any, path: Any) -> None:
     """Lower ``distance`` to that of a ball swept along ``path``, rows of (x, y, z, radius)."""
@@ -74,9 +80,7 @@ class Canvas:
 
     def noise(self, scale_mm: float) -> np.ndarray:
         """Smooth noise of about unit spread, with features of ``scale_mm``."""
-        knots = (np.array(self.hu.shape) * self.spacing / scale_mm).astype(int) + 2
-        coarse = torch.from_numpy(self.rng.standard_normal(knots, np.float32) * 1.8)
-        return F.interpolate(coarse[None, None], self.hu.shape, mode="trilinear")[0, 0].numpy()
+        return smooth_noise(self.rng, self.hu.shape, np.array(self.hu.shape) * self.spacing / scale_mm)
 
     def box(self, low: np.ndarray, high: np.ndarray) -> Box:
         x, y, z = (slice(*np.searchsorted(axis, [a, b])) for axis, a, b in zip(self.axes, low, high, strict=True))

@@ -1,7 +1,7 @@
 """What can be simulated for each task. Every function gives a scan in Hounsfield units, and its label."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from .scanner import protocol_named
 Draw = Callable[..., tuple[Volume, Volume]]
 
 
-@dataclass(frozen=True)
-class Simulator:
+class Simulator(NamedTuple):
     draw: Draw
     render: Draw | None = None  # from a label map of real vessels
-    grow: Draw | None = None  # lesions in a real scan's healthy vessel
+    grow: Draw | None = None  # lesions in a real scan's healthy vessel, which a mask outlines
 
 
 SIMULATORS = {
@@ -39,12 +38,7 @@ def simulate_case(
     mask: Volume | None = None,
     vessels: Volume | None = None,
 ) -> tuple[Volume, Volume]:
-    """
-    Args:
-        background: a scan with no lesion, into which only the vessels are drawn.
-        mask: the background's own healthy vessel, in which lesions then grow.
-        vessels: a label map of real vessels, to render.
-    """
+    """Into a healthy ``background`` it draws vessels, renders real ``vessels``, or grows lesions in its ``mask``."""
     simulator = next((one for kind, one in SIMULATORS.items() if isinstance(task, kind)), None)
     if simulator is None:
         raise UserError(f"There is no simulator for {task.name}.", Fault.SETTING)

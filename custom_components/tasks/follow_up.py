@@ -1,53 +1,36 @@
 """How each anatomy is compared from one visit to the next."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UserError
-from ..matching import AortaComparison, Comparison, LesionComparison, Visit, compare_aortas, compare_lesions
+from ..matching import Comparison, Visit, compare_aortas, compare_lesions
 from ..reports.growth_pictures import aorta_growth_pictures, lesion_growth_pictures
 from .aorta import AortaTask
 from .base import Task
 from .head import HeadTask
 
 
-class FollowUp(ABC):
+@dataclass(frozen=True)
+class FollowUp:
+    """``compare`` takes two visits, and the patient's last comparison that succeeded. ``Mismatch`` refuses a pair."""
+
     task: Task
-    needs_scans = False
-
-    @abstractmethod
-    def compare(self, earlier: Visit, later: Visit, previous: Comparison | None) -> Comparison:
-        """``previous`` is the patient's last comparison that succeeded. ``Mismatch`` refuses a pair."""
-
-    @abstractmethod
-    def pictures(self, comparison: Comparison) -> dict[str, Any]: ...
+    compare: Callable[[Visit, Visit, Comparison | None], Comparison]
+    pictures: Callable[[Any], dict[str, Any]]  # of what ``compare`` gave
+    needs_scans: bool = False
 
 
-class AortaFollowUp(FollowUp):
-    task = AortaTask()
-
-    def compare(self, earlier: Visit, later: Visit, previous: Comparison | None) -> Comparison:
-        return compare_aortas(earlier, later)
-
-    def pictures(self, comparison: Comparison) -> dict[str, Any]:
-        assert isinstance(comparison, AortaComparison)
-        return aorta_growth_pictures(comparison)
-
-
-class HeadFollowUp(FollowUp):
-    task = HeadTask()
-    needs_scans = True  # a few sacs alone do not show how the head lay
-
-    def compare(self, earlier: Visit, later: Visit, previous: Comparison | None) -> Comparison:
-        return compare_lesions(earlier, later, previous)
-
-    def pictures(self, comparison: Comparison) -> dict[str, Any]:
-        assert isinstance(comparison, LesionComparison)
-        return lesion_growth_pictures(comparison)
+FOLLOW_UPS = (
+    FollowUp(AortaTask(), lambda earlier, later, _: compare_aortas(earlier, later), aorta_growth_pictures),
+    # A few sacs alone do not show how the head lay.
+    FollowUp(HeadTask(), compare_lesions, lesion_growth_pictures, needs_scans=True),
+)
 
 
 def follow_up_of(bundle: str) -> FollowUp:
-    known = {kind.task.name: kind for kind in (AortaFollowUp(), HeadFollowUp())}
+    known = {kind.task.name: kind for kind in FOLLOW_UPS}
     if bundle not in known:
         raise UserError(f"Growth is measured on the results of {' or '.join(known)}, and these are of {bundle}.")
     return known[bundle]

@@ -15,9 +15,10 @@ from torch.utils.data import Dataset
 
 from ..anatomy.landmarks import ENHANCED_HU
 from ..io import Volume
+from ..io.hounsfield import AIR_HU
 from ..io.labels.partial import as_drawn
 from ..model import Recipe
-from ..resample import AIR_HU, Grid
+from ..resample import Grid
 from ..runtime.ranks import rank, world_size
 from ..transforms.pointer import plausible_click, pointer
 from ..transforms.working_grid import normalise, slices_to_repeat

@@ -4,7 +4,8 @@ import pytest
 
 from custom_components.anatomy.landmarks import has_aortic_contrast, has_cerebral_contrast, without_neck_and_chest
 from custom_components.io import Volume, read_scan, source_of
-from custom_components.simulation import simulate_abdomen, simulate_head
+from custom_components.simulation.abdomen import simulate_abdomen
+from custom_components.simulation.head.scene import simulate_head
 from custom_components.simulation.scanner import Protocol
 from custom_components.voxels import to_ras_order
 

@@ -49,7 +49,7 @@ def measure_lesions(
     labels = to_ras_order(Volume(mask, affine))
     scan = None if image is None else to_ras_order(Volume(image, affine))
     lesions, surfaces, flow, warnings = [], {}, {}, []
-    for number, lesion in enumerate(lesions_of(labels), start=1):
+    for number, lesion in enumerate(lesions_of(Volume(mask, affine)), start=1):
         measures = {"number": number, **_extent(lesion, labels)}
         try:
             field = _field(lesion, number)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from ...voxels import Box
+from ..canvas import smooth_noise
 from ..scanner import BLOOD_HU
 from .disease import Disease, lumen_distance
-from .patient import Patient, fetch, scanner_noise, smooth_noise
+from .patient import Patient, fetch, scanner_noise
 from .vessel import Vessel, around
 
 PUSH_REACH_MM = 12  # neighbours give way over a few times this, and further where the wall has moved far

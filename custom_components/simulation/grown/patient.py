@@ -65,12 +65,6 @@ class Patient:
         return float(1.48 * np.median(np.abs(deviations))) if len(deviations) else 0.0
 
 
-def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], knots: np.ndarray) -> np.ndarray:
-    """Of about unit spread, with this many features along each axis."""
-    coarse = torch.from_numpy(1.8 * rng.standard_normal(np.asarray(knots, int) + 2, np.float32))
-    return F.interpolate(coarse[None, None], shape, mode="trilinear")[0, 0].numpy()
-
-
 def scanner_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     noise = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), NOISE_GRAIN_VOXELS)
     return noise / noise.std()

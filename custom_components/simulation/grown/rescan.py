@@ -5,13 +5,13 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from ...io.hounsfield import ENHANCED_BLOOD_HU
+from ...io.hounsfield import AIR_HU, ENHANCED_BLOOD_HU
 from ...io.volume import Volume
-from ...resample import AIR_HU
 from ...voxels import bounding_box
+from ..canvas import smooth_noise
 from ..draws import choose
 from ..scanner import BLOOD_HU
-from .patient import Patient, fetch, scanner_noise, smooth_noise
+from .patient import Patient, fetch, scanner_noise
 
 PHASES = {"own": 0.5, "dimmer": 0.25, "plain": 0.25}
 DIMMER_BLOOD_HU = (85, 220)

@@ -7,6 +7,8 @@ from numba import njit
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
+from ..canvas import unit
+
 BRAIN_CENTRE, BRAIN_RADII = np.array([0.0, -12, 20]), np.array([66.0, 84, 64])
 STEP_MM = 1.0
 BEND_PER_MM, BEND_MEMORY_MM = (0.03, 0.13), 5.0
@@ -68,11 +70,9 @@ def _follow(place: Any, heading: Any, turns: Any) -> Any:
 
 def heading_at(path: np.ndarray, index: int) -> np.ndarray:
     index %= len(path)
-    chord = path[min(index + 1, len(path) - 1), :3] - path[max(index - 1, 0), :3]
-    return chord / (np.linalg.norm(chord) + 1e-9)
+    return unit(path[min(index + 1, len(path) - 1), :3] - path[max(index - 1, 0), :3])
 
 
 def across(rng: np.random.Generator, heading: np.ndarray) -> np.ndarray:
     """Any direction at right angles to ``heading``."""
-    direction = np.cross(heading, rng.normal(size=3))
-    return direction / (np.linalg.norm(direction) + 1e-9)
+    return unit(np.cross(heading, rng.normal(size=3)))
