@@ -36,7 +36,7 @@ def lesions_of(mask: Volume) -> list[Volume]:
     def rank(piece: Volume) -> tuple[int, ...]:
         """Of equal pieces, the lower comes first if an empty slice parts them, and else the one further left."""
         first = index_of(mask, piece.affine[:3, 3]) + np.unravel_index(piece.array.argmax(), piece.array.shape)
-        return -np.count_nonzero(piece.array), empty_slices_below[first[2]], *first
+        return -int(np.count_nonzero(piece.array)), empty_slices_below[first[2]], *first
 
     return sorted(pieces_of(mask), key=rank)
 

@@ -5,10 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from custom_components import resample
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
 from custom_components.resample import Grid, ras_grid, resample_label, resample_scan
-from custom_components.transforms import resample, working_grid
+from custom_components.transforms import working_grid
 from custom_components.transforms.working_grid import classify, normalise, to_scan_grid
 from tests.io.writers import AXIS_ORDERS, make_affine, reoriented, world_points, write_nifti
 from tests.toys import BOTH, HEAD, TASKS, recipe_of, toy_scan
