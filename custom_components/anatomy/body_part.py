@@ -1,12 +1,12 @@
 """Telling a head from a trunk, without a network. A scan that shows neither, such as a tight crop, may be either."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
 from ..io.volume import Volume
-from ..transforms.centres import DIRECTIONS
 from .landmarks import BODY_ABOVE_HU, coarse
 
 STEP_MM = 3.0
@@ -15,6 +15,7 @@ TRUNK_SHARE, TRUNK_ML = 0.08, 15  # of fat and lung among the tissue; a brain ha
 BRAIN_DEPTH_MM = 12  # from anything else; the spinal canal, also ringed by bone, is not so deep
 BRAIN_SEEDS = 300
 RAY_MM = 150
+DIRECTIONS = np.array(list(product(range(-2, 3), repeat=3))[:62])  # one of each opposite pair
 SKULL_SHARE = 0.72  # of the rays from a point in the brain; a large craniectomy still leaves this many
 BRAIN_CORE_ML = 5
 HEAD_ABOVE_BRAIN_MM = 150  # a bladder lies in a ring of bone too, but with a body above it

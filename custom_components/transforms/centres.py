@@ -1,11 +1,11 @@
 """Where training patches are centred: on what is labelled, and on what looks like it."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy.body_part import DIRECTIONS
 from ..anatomy.landmarks import ENHANCED_HU, cerebral_vessels
 from ..io import Volume
 
@@ -15,7 +15,6 @@ DENSEST_CONTRAST_HU = 650
 SOFT_HU = (-200, 800)
 BLOB_REACH_MM = 4
 BLOB_POOLS = (4, 12, 60)  # each takes this many of the roundest spots, so the very roundest are drawn most
-DIRECTIONS = np.array(list(product(range(-2, 3), repeat=3))[:62])  # one of each opposite pair
 
 
 def patch_centres(targets: np.ndarray, look_alikes: Sequence[np.ndarray]) -> np.ndarray:
