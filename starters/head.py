@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from custom_components.io import Volume, read_scan, source_of
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model import Recipe
+from custom_components.resample import Grid, resample_label
 from custom_components.simulation.backgrounds import lay_head
 from custom_components.simulation.canvas import Canvas
 from custom_components.simulation.draws import choose
 from custom_components.simulation.head.arteries import draw_arteries
-from custom_components.simulation.head.blood import TISSUE_HU, paint_arteries
+from custom_components.simulation.head.blood import UNENHANCED_HU, paint_arteries
 from custom_components.simulation.head.paths import BRAIN_CENTRE, BRAIN_RADII
 from custom_components.simulation.head.sacs import draw_sacs
 from custom_components.simulation.head.scene import head_spacing
@@ -26,7 +27,6 @@ from custom_components.simulation.head.skull import paint_skull
 from custom_components.simulation.head.veins import paint_veins
 from custom_components.simulation.scanner import Protocol, acquire
 from custom_components.transforms.pointer import OUTER_SHARE, SPREAD_MM
-from custom_components.transforms.resample import Grid, resample_label
 from custom_components.transforms.working_grid import to_working_grid
 
 from .brava import as_arteries, read_tree
@@ -70,7 +70,7 @@ def block(data: Path, recipe: Recipe, seed: tuple[int, int]) -> Block:
     elif surroundings == "real":
         lay_head(canvas, heads[rng.integers(len(heads))])
     else:
-        canvas.hu[:] = rng.normal(TISSUE_HU, 12) + rng.exponential(6) * canvas.grain
+        canvas.hu[:] = rng.normal(UNENHANCED_HU, 12) + rng.exponential(6) * canvas.grain
     if place == "veins" or rng.random() < WITH_VEINS:
         paint_veins(canvas, artery_hu)
     label = paint_arteries(canvas, arteries, draw_sacs(rng, rng.integers(*SACS_PER_BLOCK)), artery_hu)

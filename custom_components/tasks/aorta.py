@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.body_part import body_part
+from ..anatomy.landmarks import has_aortic_contrast
+from ..anatomy.plausibility import is_enhanced, why_no_aorta
 from ..anatomy.thrombus import holds_thrombus
 from ..errors import Notice
 from ..io import Volume
@@ -21,11 +24,6 @@ from ..reports.aorta_summary import COMPARED, LAYOUT, aorta_finding, parts_of
 from ..reports.case import Page, aorta_page
 from ..reports.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
 from ..reports.dicom_groups import Groups, aorta_groups
-from ..simulation import protocol_named, simulate_abdomen
-from ..simulation.grown import grow_case
-from ..transforms.body_part import body_part
-from ..transforms.landmarks import has_aortic_contrast
-from ..transforms.plausibility import is_enhanced, why_no_aorta
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_part
 
 LUMEN, THROMBUS = 1, 2
@@ -133,7 +131,7 @@ class AortaTask(Task):
         options: dict[str, Any] = {"z_range_mm": self.z_range_mm, "points": points, "flow_surface": self.flow_surface}
         return measure_aorta(mask.array, mask.affine, image=None if scan is None else scan.array, **options)
 
-    def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
+    def apply_warnings(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
         """Thrombus that a person drew on a plain scan, perhaps from another phase, is measured as it is."""
         values, reason = morphometry.values, UNDIVIDED if NO_CONTRAST in codes else str(WALL_ONLY)
         if NO_CONTRAST in codes:
@@ -171,8 +169,8 @@ class AortaTask(Task):
         return aorta_page(result)
 
     def surface_labels(self, morphometry: Morphometry) -> dict[str, int]:
-        parts = {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
-        return parts or dict.fromkeys(morphometry.surfaces, LUMEN)
+        surfaces = {name: value for value, name in self.labels.items() if name in morphometry.surfaces}
+        return surfaces or dict.fromkeys(morphometry.surfaces, LUMEN)
 
     def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         ours, theirs = parts_of(predicted.values), parts_of(true.values)
@@ -182,11 +180,3 @@ class AortaTask(Task):
             return next((name for name in self.labels.values() if name in row["structure"] + row["measure"]), WHOLE)
 
         return [row for row in rows if needs(row) not in undrawn]
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return simulate_abdomen(np.random.default_rng(seed), protocol_named(protocol), background)
-
-    def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
-        return grow_case(scan, mask, seed)

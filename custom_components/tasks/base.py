@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.background import why_background, why_no_vessel
-from ..errors import Fault, Notice, UserError
+from ..errors import Notice
 from ..io import Volume
 from ..io.points import MASK_POINT_KINDS, Point
+from ..lesions.corrections import POINT_CODES
+from ..lesions.evidence import Evidence
 from ..morphometry import Morphometry
 from ..reports import CaseResult
 from ..reports.case import Page
@@ -19,8 +21,6 @@ from ..reports.cohort import Layout
 from ..reports.dicom_groups import Groups
 from ..reports.result import AUTOMATIC, GIVEN, POINTED
 from ..transforms.centres import bright_and_unlabelled, patch_centres
-from ..transforms.corrections import POINT_CODES
-from ..transforms.evidence import Evidence
 
 NO_CONTRAST, WRONG_BODY_PART = "no_contrast", "wrong_body_part"
 NO_CONTRAST_FINDING = "no arterial contrast"
@@ -110,8 +110,8 @@ class Task(ABC):
     def scan_warnings(self, mask: Volume, scan: Volume) -> list[Notice]:
         return []
 
-    def qualified(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
-        """Without the measures that these warnings make meaningless."""
+    def apply_warnings(self, morphometry: Morphometry, codes: set[str]) -> Morphometry:
+        """Remove the measures that the warnings with these codes make meaningless, and add their doubts."""
         return morphometry
 
     def with_evidence(self, values: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Task(ABC):
         # A scan's warning may come twice, and in an earlier release's words. Each point has its own.
         given = list({warning if warning.code in POINT_CODES else warning.code: warning for warning in given}.values())
         codes = {warning.code for warning in given}
-        morphometry = self.qualified(self.measure(mask, scan, points), codes)
+        morphometry = self.apply_warnings(self.measure(mask, scan, points), codes)
         morphometry = replace(morphometry, values=self.with_evidence(morphometry.values, known))
         finding = WRONG_BODY_PART_FINDING if misplaced else self.finding(mask, morphometry, codes)
         is_pointed = any(point.kind in MASK_POINT_KINDS for point in points)
@@ -175,22 +175,6 @@ class Task(ABC):
     def agreement(self, predicted: Morphometry, true: Morphometry, undrawn: Sequence[str] = ()) -> list[dict[str, Any]]:
         """The measures of whole masks that evaluation compares. The label says nothing of what is ``undrawn``."""
         return []
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        """A scan in Hounsfield units and its label. With a lesion-free ``background``, only vessels are drawn."""
-        raise UserError(f"There is no simulator for {self.name}.", Fault.SETTING)
-
-    def render(
-        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        """A scan and its label, from a label map of real vessels."""
-        raise UserError(f"--vessels is not for {self.name}: its maps are of a head's arteries.", Fault.SETTING)
-
-    def grow(self, scan: Volume, mask: Volume, seed: int | Sequence[int]) -> tuple[Volume, Volume]:
-        """A new scan and its label, with lesions grown in the healthy vessel that ``mask`` outlines."""
-        raise UserError(f"--masks is not for {self.name}, whose lesions are drawn with their vessels.", Fault.SETTING)
 
 
 def emptied(mask: Volume) -> Volume:

@@ -8,9 +8,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy.body_part import body_part
+from ..anatomy.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..errors import Notice
 from ..io import Volume
 from ..io.points import LESION_KINDS, Point
+from ..lesions.evidence import Evidence
 from ..metrics.cases import score_lesions
 from ..morphometry import Morphometry, measure_lesions
 from ..reports import CaseResult
@@ -18,12 +21,7 @@ from ..reports.additions import POSITION_COLUMNS
 from ..reports.case import Page, lesions_page
 from ..reports.cohort import Headline, Layout, grouped_reasons
 from ..reports.dicom_groups import Groups, lesion_groups
-from ..simulation import protocol_named, simulate_head
-from ..simulation.head.vessel_maps import render_vessels
-from ..transforms.body_part import body_part
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
-from ..transforms.evidence import Evidence
-from ..transforms.landmarks import has_cerebral_contrast, without_neck_and_chest
 from ..voxels import ALL_NEIGHBOURS, crop
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
 
@@ -68,7 +66,7 @@ def _rows(values: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _headlines(values: dict[str, Any]) -> list[Headline]:
     widest = sorted(values["lesions"], key=lambda lesion: -(lesion["max_diameter_mm"] or 0))[:1]
-    return [Headline(lesion, *shown) for lesion in widest for shown in HEADLINES.values()]
+    return [Headline(lesion, key, unit) for lesion in widest for key, unit in HEADLINES.values()]
 
 
 class HeadTask(Task):
@@ -150,13 +148,3 @@ class HeadTask(Task):
     ) -> dict[str, Any]:
         ours, theirs = measures or (None, measure_lesions(true.array, true.affine))
         return score_lesions(predicted, true, ours, theirs, evidence)
-
-    def simulate(
-        self, seed: int | Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return simulate_head(np.random.default_rng(seed), protocol_named(protocol), background)
-
-    def render(
-        self, vessels: Volume, seed: Sequence[int], *, protocol: str = "routine", background: Volume | None = None
-    ) -> tuple[Volume, Volume]:
-        return render_vessels(np.random.default_rng(seed), protocol_named(protocol), vessels, background)

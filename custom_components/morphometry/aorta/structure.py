@@ -9,8 +9,8 @@ from trimesh import Trimesh
 
 from ..result import Unmeasurable, missing
 from ..surface import undulation_index
-from ..vessel.sections import Section
-from ..vessel.trunk import Trunk
+from .tracing.sections import Section
+from .tracing.trunk import Trunk
 
 SURFACE_KEYS = ("surface_mm2", "undulation_index")
 TRUNK_KEYS = (
@@ -86,13 +86,13 @@ class Stretch:
         }
 
     def profile(self) -> dict[str, Any]:
-        trunk, shown = self.trunk, self.stations
-        trusted = trunk.whole | (np.arange(len(shown)) == self.widest)
+        trunk, stations = self.trunk, self.stations
+        trusted = trunk.whole | (np.arange(len(stations)) == self.widest)
         return {
-            "position_mm": trunk.positions[shown],
-            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[shown],
-            "radius_mm": np.where(trusted, trunk.radii, np.nan)[shown],
-            "centreline_ras_mm": trunk.points[shown],
+            "position_mm": trunk.positions[stations],
+            "diameter_mm": np.where(trusted, trunk.diameters, np.nan)[stations],
+            "radius_mm": np.where(trusted, trunk.radii, np.nan)[stations],
+            "centreline_ras_mm": trunk.points[stations],
         }
 
 

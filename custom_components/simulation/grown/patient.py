@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ...errors import UserError
 from ...io.volume import Volume
-from ...transforms.resample import Grid, interpolate, ras_grid, resample_scan
+from ...resample import Grid, interpolate, ras_grid, resample_scan
 from ...voxels import Box, bounding_box, crop, to_ras_order
 
 FINEST_SPACING_MM = (1.0, 1.0, 1.5)
@@ -63,12 +63,6 @@ class Patient:
         """The spread of the scanner's noise, seen in the lumen."""
         deviations = (self.hu - self.blood_hu())[self.lumen > 0.98]
         return float(1.48 * np.median(np.abs(deviations))) if len(deviations) else 0.0
-
-
-def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], knots: np.ndarray) -> np.ndarray:
-    """Of about unit spread, with this many features along each axis."""
-    coarse = torch.from_numpy(1.8 * rng.standard_normal(np.asarray(knots, int) + 2, np.float32))
-    return F.interpolate(coarse[None, None], shape, mode="trilinear")[0, 0].numpy()
 
 
 def scanner_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
