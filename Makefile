@@ -5,7 +5,7 @@ LABEL_ENV := .venv-label/.installed
 PORT ?= 8000
 APP ?= runs/label
 
-.PHONY: install demo test lint check-pins released test-label label bench experiments starter starter-scores
+.PHONY: install demo test lint check-pins test-label label bench experiments starter starter-scores
 .PHONY: starter-aaa_cacunet starter-uia_mtmu
 
 install: $(ENV)
@@ -35,10 +35,6 @@ test: lint
 # It asks the package index, so it is not a part of `make test`.
 check-pins: $(ENV)
 	$(BIN)/python .ci/check_pins.py
-
-# After a change to a shipped train.json, so that it does not count as a user's edit.
-released: $(ENV)
-	$(BIN)/python -m custom_components.runtime.layers bundles/*/configs
 
 test-label: $(ENV) $(LABEL_ENV)
 	$(BIN)/pytest -m label tests/label

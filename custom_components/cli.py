@@ -102,7 +102,7 @@ def _run(
 
 def _settings(flags: dict[str, str]) -> dict[str, Any]:
     """A config's flags as MONAI reads them, but with each path as it was typed."""
-    from .runtime.flags import is_path
+    from .config.flags import is_path
 
     return {name: _path(text) if is_path(name) else DefaultParseValue(text) for name, text in flags.items()}
 

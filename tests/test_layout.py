@@ -27,7 +27,7 @@ FLOORS = [
     {"reports", "inferers", "metrics", "simulation"},
     {"tasks", "model"},
     {"results"},
-    {"training", "runtime"},
+    {"training", "runtime", "config"},
     {"workflows"},
     {"cli", "__init__"},
 ]
@@ -70,7 +70,7 @@ def test_only_tasks_know_a_bundle_by_name():
 
 def test_one_file_reads_the_call_stack():
     assert [parts for parts, text in FILES.items() if re.search(r"f_locals|currentframe|inspect\.stack", text)] == [
-        ("runtime", "monai_call")
+        ("config", "call_stack")
     ]
 
 
@@ -115,5 +115,6 @@ def test_every_required_package_is_imported_or_is_monais_need():
 def test_training_config_names_its_parts(bundle):
     text = (REPOSITORY / "bundles" / bundle / "configs" / "train.json").read_text()
     classes = {target.rpartition(".")[2] for target in re.findall(r'"_target_": "(.*)"', text)}
+    classes |= set(re.findall(r"inherited\('network_name', '(\w+)'\)", text))
     own = {"MTMU", "ChamferLoss"} if bundle == "uia_mtmu" else {"CACUNet"}
     assert own | {"HierarchicalDiceLoss", "Adam", "StepLR", "RandAffined", "RandFlipd"} <= classes

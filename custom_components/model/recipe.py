@@ -19,6 +19,18 @@ NAME = Rule("a name of letters, digits, _ and -", lambda x: isinstance(x, str) a
 CLASS = Rule("the name of a class", lambda x: isinstance(x, str) and all(map(str.isidentifier, x.split("."))))
 
 
+def lasting_decay_epochs(decay_epochs: int, lr_decay: float, epochs: int) -> int:
+    """At least ``decay_epochs``, and enough that the last epoch keeps ``LEAST_FINAL_RATE``.
+
+    >>> lasting_decay_epochs(3, 0.5, 10), lasting_decay_epochs(3, 0.5, 70)
+    (3, 10)
+    """
+    if not 0 < lr_decay < 1:
+        return decay_epochs
+    decays = math.floor(math.log(LEAST_FINAL_RATE) / math.log(lr_decay))
+    return max(decay_epochs, math.ceil(epochs / (decays + 1)))
+
+
 def _setting(rule: Rule, default: Any = MISSING) -> Any:
     return field(default=default, metadata={"rule": rule})
 
@@ -27,7 +39,7 @@ def _setting(rule: Rule, default: Any = MISSING) -> Any:
 class Recipe:
     """The bundles' ``train.json`` hold the values; the defaults here only switch a part off. See docs/training.md.
 
-    ``parts`` names the classes of each part of the config that was not the bundle's own.
+    ``parts`` names the classes of each part of the config that an overlay or a flag changed.
     """
 
     bundle: str = _setting(NAME)
@@ -96,11 +108,7 @@ class Recipe:
 
     def lasting(self, epochs: int) -> "Recipe":
         """With that many epochs, and decays far enough apart that the last epoch still learns."""
-        apart = self.decay_epochs
-        if 0 < self.lr_decay < 1:
-            decays = math.floor(math.log(LEAST_FINAL_RATE) / math.log(self.lr_decay))
-            apart = max(apart, math.ceil(epochs / (decays + 1)))
-        return replace(self, epochs=epochs, decay_epochs=apart)
+        return replace(self, epochs=epochs, decay_epochs=lasting_decay_epochs(self.decay_epochs, self.lr_decay, epochs))
 
     def differences(self, other: "Recipe") -> list[str]:
         """The settings that differ, once both last equally long."""

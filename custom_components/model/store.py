@@ -16,7 +16,6 @@ from ..errors import Fault, UserError
 from ..io import write_bytes
 from ..networks.catalogue import NETWORKS, build_network
 from .card import Card
-from .migrations import upgraded_recipe
 from .recipe import Recipe
 
 WEIGHTS, CARD, RUN, DATA_LICENCE = "model.pt", "recipe.json", "run.json", "data_license.txt"
@@ -66,15 +65,6 @@ def read_card(folder: Path, bundle: str | None = None) -> Card:
     return card
 
 
-def checkpoint_recipe(folder: Path) -> Recipe | None:
-    """That of the run which a folder holds. If its checkpoint is damaged, training says so."""
-    try:
-        content = load_tensors(folder / CHECKPOINT)
-        return Recipe.from_json(upgraded_recipe(content["identity"]["recipe"], content["format_version"]))
-    except (UserError, KeyError, TypeError):
-        return None
-
-
 def read_model(folder: Path, bundle: str | None = None) -> tuple[Weights, Card]:
     """Weights that are not the card's own are refused."""
     card = read_card(folder, bundle)
@@ -103,14 +93,18 @@ def load_model(folder: Path, bundle: str | None = None, network: nn.Module | Non
     return network.eval(), card
 
 
-def network_of(recipe: Recipe) -> nn.Module:
-    """With fresh weights."""
-    if recipe.network_name not in NETWORKS:
+def require_built_in(network_name: str) -> None:
+    if network_name not in NETWORKS:
         raise UserError(
-            f"The model's network_name must be built in, or be named by you, and it is {recipe.network_name}. A stored "
+            f"The model's network_name must be built in, or be named by you, and it is {network_name}. A stored "
             "model never causes an import: add the overlay with its network_def, if you trust that class.",
             Fault.MODEL,
         )
+
+
+def network_of(recipe: Recipe) -> nn.Module:
+    """With fresh weights."""
+    require_built_in(recipe.network_name)
     classes = len(recipe.labels) + 1
     return build_network(recipe.network_name, classes, recipe.width, recipe.patch_size, recipe.network_args)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow, create_workflow
 
+from ..config.references import literal
 from ..errors import Fault, UserError
 from ..tasks import SHIPPED, Task
-from .wiring import literal
 
 PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
 BUNDLES = PACKAGE_FOLDER / "bundles" if (PACKAGE_FOLDER / "bundles").is_dir() else PACKAGE_FOLDER.parent / "bundles"
@@ -54,7 +54,7 @@ def config_files(root: Path, base: str, overlays: Sequence[str] = ()) -> list[st
 
 
 def load_config(root: Path, base: str, overlays: Sequence[str] = (), **flags: Any) -> ConfigWorkflow:
-    """The config with its settings settled, and nothing built yet."""
+    """The config with its flags read and its ids checked, and nothing built yet."""
     flags = {name: literal(str(value)) if isinstance(value, Path) else value for name, value in flags.items()}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "parsing config_file")  # MONAI's caution about other people's configs

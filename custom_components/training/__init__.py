@@ -3,6 +3,16 @@
 from .engine import Trainer
 from .handlers import ProgressBar, TensorBoardLog
 from .optimizers import Muon, parameter_groups
-from .validation import Validator
+from .preprocessing import ToTrainingGridd
+from .validation import MeanLabelDice, Validator
 
-__all__ = ["Muon", "ProgressBar", "TensorBoardLog", "Trainer", "Validator", "parameter_groups"]
+__all__ = [
+    "MeanLabelDice",
+    "Muon",
+    "ProgressBar",
+    "TensorBoardLog",
+    "ToTrainingGridd",
+    "Trainer",
+    "Validator",
+    "parameter_groups",
+]

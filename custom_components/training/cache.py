@@ -10,10 +10,8 @@ from .. import __version__
 from ..io import Volume, atomic_path, read_json, write_json
 from ..io.digests import digest_of
 from ..io.labels.partial import as_drawn
-from ..model import Recipe
 from ..tasks import Task
-from ..transforms.resample import Grid, resample_label
-from ..transforms.working_grid import to_working_grid
+from .preprocessing import preprocess
 
 FORMAT_VERSION = 3
 ARRAYS = ("image", "label", "centres")
@@ -21,15 +19,13 @@ ARRAYS = ("image", "label", "centres")
 
 @dataclass(frozen=True)
 class CachedCase:
-    """One case on a recipe's working grid. Its name is a hash of all that went into it, so it is never stale."""
+    """One preprocessed case. Its name is a hash of all that went into it, so it is never stale."""
 
     stem: Path
 
     @classmethod
-    def locate(cls, folder: Path, input_digest: str, recipe: Recipe) -> "CachedCase":
-        return cls(
-            folder / digest_of(FORMAT_VERSION, __version__, input_digest, recipe.bundle, recipe.spacing, recipe.crop)
-        )
+    def locate(cls, folder: Path, *made_from: Any) -> "CachedCase":
+        return cls(folder / digest_of(FORMAT_VERSION, __version__, *made_from))
 
     def exists(self) -> bool:
         return all(self.stem.with_suffix(suffix).is_file() for suffix in (".json", *(f".{a}.npy" for a in ARRAYS)))
@@ -45,10 +41,9 @@ class CachedCase:
         affine = np.array(self.facts()["affine"])
         return Volume(self.array("image"), affine), Volume(self.array("label"), affine)
 
-    def store(self, scan: Volume, label: Volume, recipe: Recipe, task: Task, facts: dict[str, Any]) -> None:
-        image = to_working_grid(scan, recipe.spacing, crop_to_body=recipe.crop, region=task.region)
-        classes = resample_label(label, Grid.of(image)).array
-        arrays = image.array, classes, task.patch_centres(image, as_drawn(classes))
+    def store(self, scan: Volume, label: Volume, preprocessing: Any, task: Task, facts: dict[str, Any]) -> None:
+        image, classes = preprocess(scan, label, preprocessing)
+        arrays = image.array, classes.array, task.patch_centres(image, as_drawn(classes.array))
         for name, array in zip(ARRAYS, arrays, strict=True):
             with atomic_path(self.stem.with_suffix(f".{name}.npy")) as partial:
                 np.save(partial, np.ascontiguousarray(array))

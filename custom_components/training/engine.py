@@ -4,13 +4,14 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai import engines
-from monai.handlers import LrScheduleHandler
+from monai.handlers import CheckpointLoader, LrScheduleHandler
 from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -30,6 +31,7 @@ from .shared_memory import reporting_exhaustion, workers_that_fit
 
 NORM_MEMORY_STEPS = 60
 MAX_GRADIENT_NORM = 12.0  # a guard against single wild steps; ordinary gradients stay well below it
+SET_BY_THE_TRAINER = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "generator")
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,8 @@ class Trainer(engines.Trainer):
     Args:
         lr_scheduler: stepped once an epoch.
         amp: mixed precision. None is on for CUDA and off for the CPU.
-        workers: processes that load patches. None is 4 on CUDA and none on the CPU, whose cores are busy.
+        train_data_loader: a loader that still lacks its patches and their batches. Where its ``num_workers`` is None,
+            there are 4 on CUDA and none on the CPU, whose cores are busy.
     """
 
     def __init__(
@@ -57,7 +60,7 @@ class Trainer(engines.Trainer):
         inferer: Inferer | None = None,
         train_handlers: Sequence[Any] = (),
         amp: bool | None = None,
-        workers: int | None = None,
+        train_data_loader: Callable[..., DataLoader] = DataLoader,
     ) -> None:
         super().__init__(choose_device(device), max_epochs, [], decollate=False)
         silence_ignite(self)
@@ -65,14 +68,23 @@ class Trainer(engines.Trainer):
         self.loss_function, self.optimizer, self.lr_scheduler = loss_function, optimizer, lr_scheduler
         self.inferer = inferer
         self.half_type = half_type(self.state.device, amp)
-        self.workers = 4 * (self.state.device.type == "cuda") if workers is None else workers
+        self.make_loader, self.loader_options = train_data_loader, getattr(train_data_loader, "keywords", {})
+        if not callable(train_data_loader) or self.loader_options.keys() & SET_BY_THE_TRAINER:
+            raise UserError(
+                f'train#dataloader needs "_mode_": "callable", and takes none of {", ".join(SET_BY_THE_TRAINER)}. The '
+                "trainer draws the batches itself, of --batch_size patches, so that a run can continue.",
+                Fault.SETTING,
+            )
+        self.asked_to_load: Path | None = None
         self.loss_scaler = torch.amp.GradScaler(self.state.device.type, enabled=self.half_type == torch.float16)
         self.end_epoch: Callable[[], None] = lambda: None
         # Ours come first, so that every other handler sees this epoch's rate and figures.
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self.end_epoch())
         for handler in train_handlers:
-            if not (isinstance(handler, LrScheduleHandler) and handler.lr_scheduler is lr_scheduler):
+            if isinstance(handler, CheckpointLoader):  # attached, it would undo the progress of a continued run
+                self.asked_to_load = Path(handler.load_path).parent
+            elif not (isinstance(handler, LrScheduleHandler) and handler.lr_scheduler is lr_scheduler):
                 handler.attach(self)
             elif not handler.epoch_level:
                 raise UserError("lr_scheduler is stepped once an epoch, so that a run can continue.", Fault.SETTING)
@@ -96,11 +108,12 @@ class Trainer(engines.Trainer):
         if world_size() > 1:
             uses_all = is_ours and takes_heads(self.loss_function)
             self.step_module = DistributedDataParallel(self.objective, find_unused_parameters=not uses_all)
-        self.data_loader = DataLoader(
+        workers = self.loader_options.get("num_workers")
+        self.data_loader = self.make_loader(
             patches,
             batch_sampler=patches.batches(range(progress.epoch + 1, progress.epochs + 1)),
-            num_workers=workers_that_fit(self.workers, patches.recipe),
-            pin_memory=device.type == "cuda",
+            num_workers=workers_that_fit(4 * (device.type == "cuda") if workers is None else workers, patches.recipe),
+            pin_memory=self.loader_options.get("pin_memory", device.type == "cuda"),
             generator=torch.Generator(),  # or starting a loader would draw from the state that a resume restored
         )
         self.state.rank, self.state.max_epochs, self.state.epoch = rank(), progress.epochs, progress.epoch

@@ -16,17 +16,26 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Identity:
-    """What makes two commands the same run. ``facts`` are named as a message names them."""
+    """What makes two commands the same run. ``facts`` and the hashes of ``parts`` are named as a message names them."""
 
     recipe: Recipe
     facts: dict[str, Any]
+    parts: dict[str, str]
 
     def as_json(self) -> dict[str, Any]:
-        return {"recipe": self.recipe.as_json(), **self.facts}
+        return {"recipe": self.recipe.as_json(), **self.facts, **self.parts}
 
     def differences(self, stored: dict[str, Any]) -> list[str]:
-        settings = self.recipe.differences(Recipe.from_json(stored["recipe"]))
-        return [*(name for name, value in self.facts.items() if stored.get(name) != value), *settings]
+        """Parts are named only if no setting explains the difference."""
+        recipe = Recipe.from_json(stored["recipe"])
+        settings = [name for name in self.recipe.differences(recipe) if name != "parts"]
+        # Earlier releases hashed only the parts that were replaced.
+        parts = [
+            name
+            for name, digest in self.parts.items()
+            if (stored[name] != digest if name in stored else (name in recipe.parts) != (name in self.recipe.parts))
+        ]
+        return [*(name for name, value in self.facts.items() if stored.get(name) != value), *(settings or parts)]
 
 
 def resumable(folder: Path, identity: Identity, *, overwrite: bool, in_place: bool) -> Progress | None:
@@ -37,7 +46,7 @@ def resumable(folder: Path, identity: Identity, *, overwrite: bool, in_place: bo
         if overwrite:
             return None
         raise
-    changed = list(dict.fromkeys(identity.differences(progress.identity))) if progress else []
+    changed = identity.differences(progress.identity) if progress else []
     # Fine-tuning a model into its own folder is a new round each time, unless the last one was cut short.
     if progress and not changed and (not in_place or progress.epoch < progress.epochs == identity.recipe.epochs):
         return progress

@@ -60,7 +60,7 @@ class Keeper:
         if epoch % self.interval == 0 or epoch in (1, progress.last_warm_up_epoch, progress.epochs):
             validator.run(epoch)
             dice = validator.dice
-            progress.offer(phase, dice, weights)
+            progress.offer(phase, dice, weights, validator.score)
             figures |= {f"validation_dice_{name}": value for name, value in dice.items() if value is not None}
         progress.history[-1] |= figures
         trainer.state.metrics = {
@@ -114,7 +114,9 @@ class Keeper:
             basis,
         )
         if winner["phase"] == WARM_UP and REFINEMENT in self.progress.best:
-            logger.info("The refinement phase was clearly worse: Dice %.3f.", self.progress.best[REFINEMENT]["score"])
+            logger.info(
+                "The refinement phase was clearly worse: it scored %.3f.", self.progress.best[REFINEMENT]["score"]
+            )
 
 
 def _without_weights(best: dict[str, Any]) -> dict[str, Any]:

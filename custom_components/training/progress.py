@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from ..errors import Fault, UserError
-from ..model.migrations import require_format, upgraded_recipe
+from ..model.migrations import require_format, upgraded_identity
 from ..model.store import CHECKPOINT, Weights, load_tensors, save_tensors
 
 FORMAT_VERSION = 4
@@ -37,10 +37,11 @@ class Progress:
         if not any(entry["phase"] == REFINEMENT for entry in self.history):
             self.last_warm_up_epoch = max(last_warm_up_epoch, self.epoch)
 
-    def offer(self, phase: str, dice: dict[str, float | None], weights: Weights) -> None:
-        """Keep the weights if they are the phase's best. With nothing to score, the latest are."""
+    def offer(self, phase: str, dice: dict[str, float | None], weights: Weights, score: float | None = None) -> None:
+        """Keep the weights if they are the phase's best, by ``score`` or else by Dice. With no Dice, the latest are."""
         scored = [value for value in dice.values() if value is not None]
-        score = fmean(scored) if scored else 1.0
+        if score is None or not scored:
+            score = fmean(scored) if scored else 1.0
         if phase not in self.best or score >= self.best[phase]["score"]:
             self.best[phase] = {"score": score, "dice": dice, "epoch": self.epoch, "phase": phase, "weights": weights}
 
@@ -56,7 +57,6 @@ class Progress:
         content = load_tensors(folder / CHECKPOINT)
         try:
             require_format(version := content.pop("format_version", None), FORMAT_VERSION)
-            content["identity"]["recipe"] = upgraded_recipe(content["identity"]["recipe"], version)
-            return cls(**content)
+            return cls(**content | {"identity": upgraded_identity(content["identity"], version)})
         except (UserError, KeyError, TypeError) as error:
             raise UserError(f"{folder / CHECKPOINT} cannot be continued: {error}", Fault.MODEL) from error

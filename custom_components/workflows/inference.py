@@ -12,6 +12,7 @@ from monai.transforms import Compose
 from torch import nn
 
 from .. import __version__
+from ..config.parts import INFERENCE_PARTS, parts_digest
 from ..errors import Fault, UserError
 from ..io import Source, Volume
 from ..io.digests import digest_of
@@ -31,10 +32,8 @@ from ..results.update import Request, update_case
 from ..runtime import Inputs, ranks
 from ..runtime.cohort import Outcome, conclude, run_jobs, running, tabulating
 from ..runtime.dataset import required_path
-from ..runtime.effects import INFERENCE_PARTS
 from ..runtime.events import ScanEvents
 from ..runtime.outliner import ScanOutliner, image_mean
-from ..runtime.parts import parts_digest
 from ..runtime.pipeline import Pipeline, measured, steps_of
 from ..transforms import MeasureMaskd
 from ..transforms.evidence import FORMAT_VERSION as EVIDENCE_VERSION

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..config.call_stack import PACKED_ROOT
+from ..config.flags import is_path
+from ..config.references import references
 from ..errors import Fault, UserError
 from ..io import atomic_path, read_json
 from ..model.card import Card
@@ -16,10 +19,6 @@ from ..model.store import CARD, DATA_LICENCE, WEIGHTS, read_model
 from ..networks.catalogue import NETWORKS
 from ..reports.evaluation import SUMMARY
 from ..runtime.bundles import BUNDLES, PACKAGE_FOLDER, task_of
-from ..runtime.flags import is_path
-from ..runtime.layers import RELEASED
-from ..runtime.monai_call import PACKED_ROOT
-from ..runtime.wiring import references
 from ..tasks import SHIPPED
 
 SOURCE_SUFFIXES = {".py", ".html", ".css", ".js", ".txt"}
@@ -80,9 +79,8 @@ def _package_files() -> Iterator[tuple[str, bytes]]:
 
 
 def _config_files(root: Path) -> Iterator[tuple[str, bytes]]:
-    for path in (root / "configs" / name for name in ("logging.conf", RELEASED)):
-        if path.is_file():
-            yield f"configs/{path.name}", path.read_bytes()
+    if (path := root / "configs" / "logging.conf").is_file():
+        yield f"configs/{path.name}", path.read_bytes()
     for folder in (root / "configs", root / "configs" / "ablations", root.parent / "baselines"):
         for path in folder.glob("*.json"):
             if path.name in PACKED_CONFIGS or folder.name != "configs":

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from ..config.parts import PREPROCESSING, parts_digest, training_digests
 from ..errors import Fault, UserError
 from ..inferers.pointed import takes_points
 from ..io import LabelledCase
@@ -21,8 +22,6 @@ from ..model.store import inherit_data_licence, load_model, read_card
 from ..results.lock import claim
 from ..runtime import Inputs, ranks
 from ..runtime.inspection import Facts, inspect_all, is_outer_wall, read_case, refuse, summarise, undeclared_labels
-from ..runtime.parts import parts_digest
-from ..runtime.wiring import normalised
 from ..training import Trainer, Validator
 from ..training.cache import CachedCase
 from ..training.folder import Identity, resumable, set_aside
@@ -40,7 +39,7 @@ class Training:
     """The ``run`` of the training config: it trains, or continues the same run from its checkpoint.
 
     Args:
-        network_def: the network whose weights are stored. The trainer's may be a wrapper around it.
+        network_def: the network whose weights are stored. The trainer's may be a wrapper around it, or take its place.
     """
 
     def __init__(
@@ -52,6 +51,7 @@ class Training:
         dataset: Inputs,
         ckpt_dir: Path | str,
         *,
+        preprocessing: Any,
         random_transforms: Sequence[Callable[..., Any]] = (),
         validation_dataset: Inputs | None = None,
         pretrained: Path | str | None = None,
@@ -62,11 +62,16 @@ class Training:
         distributed: bool = False,
     ) -> None:
         self.recipe, self.network, self.trainer, self.validator = recipe, network_def, trainer, validator
-        self.dataset, self.random_transforms = dataset, random_transforms
+        if set(trainer.network.parameters()).isdisjoint(network_def.parameters()):
+            self.network = trainer.network
+        self.dataset, self.preprocessing, self.random_transforms = dataset, preprocessing, random_transforms
         self.validation = validation_dataset if validation_dataset and validation_dataset.is_given else None
         self.folder, self.pretrained = Path(ckpt_dir), Path(pretrained) if pretrained else None
         self.cache = Path(cache_dir) if cache_dir else self.folder / CACHE
         self.overwrite, self.seed, self.val_interval, self.distributed = overwrite, seed, val_interval, distributed
+        if trainer.asked_to_load:  # MONAI Label's own app, which fine-tunes the served model in its folder
+            self.pretrained = trainer.asked_to_load
+            self.overwrite |= self._in_place
 
     def run(self) -> None:
         if set(self.trainer.network.parameters()) != set(self.network.parameters()):
@@ -89,11 +94,8 @@ class Training:
                 logger.info("%d epochs are done already. To train on, give a larger --epochs.", progress.epoch)
                 self._finish(Keeper(self.folder, Recipe.from_json(progress.identity["recipe"]), progress, None))
                 return
-            kind = self.dataset.partial_labels
-            cached = {
-                case: CachedCase.locate(self.cache, digest_of(inputs[case], kind, case.review), self.recipe)
-                for case in cases
-            }
+            shared = self.recipe.bundle, self.dataset.partial_labels, parts_digest([PREPROCESSING], with_source=True)
+            cached = {case: CachedCase.locate(self.cache, inputs[case], case.review, *shared) for case in cases}
             facts, problems = inspect_all(cases, problems, lambda case: self._prepare(case, cached[case]))
             refuse(problems or ([] if progress else undeclared_labels(self.dataset, facts)))
             progress = progress or self._new_run(cases, facts, parent)
@@ -134,12 +136,12 @@ class Training:
             "seed": self.seed,
             "pretrained model": parent and ("its own" if self._in_place else parent.weights_sha256),
         }
-        return Identity(self.recipe, facts | {part: parts_digest([normalised(part)]) for part in self.recipe.parts})
+        return Identity(self.recipe, facts, training_digests())
 
     def _prepare(self, case: LabelledCase, cached: CachedCase) -> Facts:
         if not cached.exists():
             scan, label, facts = read_case(self.dataset, case)
-            cached.store(scan, label, self.recipe, self.dataset.task, facts)
+            cached.store(scan, label, self.preprocessing, self.dataset.task, facts)
         return cached.facts()
 
     def _warn_of(self, training: Sequence[Facts]) -> None:

@@ -1,5 +1,6 @@
 """Each id that a MONAI user overrides takes effect, or is refused."""
 
+import copy
 import json
 import re
 import shutil
@@ -10,15 +11,17 @@ import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
+from ignite.metrics import Metric
+from monai.bundle import ConfigWorkflow
 from monai.losses import DiceCELoss
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from custom_components import segment
+from custom_components.config import call_stack
 from custom_components.errors import UserError
 from custom_components.io import write_json
 from custom_components.model.store import load_model
-from custom_components.runtime.bundles import BUNDLES
-from custom_components.runtime.layers import released_record
+from custom_components.runtime.bundles import BUNDLES, config_files
 from custom_components.workflows.pack import pack
 from tests import own_parts
 from tests.own_parts import Watcher
@@ -76,12 +79,6 @@ def infer(trained, tmp_path):
         return voxels(tmp_path / "out/Smith_0/mask.nii.gz"), read(tmp_path / "out/run.json")["cases"][0]["reused"]
 
     return infer
-
-
-@pytest.mark.parametrize("bundle", BOTH)
-def test_record_of_the_released_config_is_current(bundle):
-    configs = BUNDLES / bundle / "configs"
-    assert read(configs / "train.released") == released_record(read(configs / "train.json")), "run make released"
 
 
 @pytest.mark.parametrize("bundle", BOTH)
@@ -205,6 +202,106 @@ def test_random_transforms_decide_what_the_network_sees(train):
     assert (batches[0]["image"].shape, batches[0]["label"].shape) == ((2, 2, 16, 16, 16), (2, 1, 16, 16, 16))
 
 
+def test_preprocessing_decides_what_is_cached_and_seen(train, tmp_path):
+    validators, cache = Watcher(), tmp_path / "cache"
+    train("plain", cache_dir=cache)
+    constant = {"_target_": "Lambdad", "keys": "image", "func": "$lambda x: x * 0 + 150"}
+    watchers = {"validate#handlers": [validators]}
+    record = train("m", {"+train#deterministic_transforms": [constant]}, cache_dir=cache, **watchers)
+    assert train("clipped", DOCUMENTED["my_preprocessing"], epochs=1)["epochs_done"] == 1
+    assert validators.outputs[0]["image"].unique().tolist() == [0.25]  # in the window from -100 to 900
+    assert record["recipe"]["parts"] == {"train#deterministic_transforms": ["ToTrainingGridd", "Lambdad"]}
+    with pytest.raises(UserError, match=r"different run \(other train#preprocessing"):
+        train("m", epochs=3)
+
+
+def test_monais_spatial_transforms_can_be_the_preprocessing(train):
+    keys, validators = ["image", "label"], Watcher()
+    steps = [{"_target_": "Spacingd", "keys": keys, "pixdim": "@spacing", "mode": ["bilinear", "nearest"]}]
+    train("m", {"train#preprocessing#transforms": steps}, spacing=[2, 2, 2], **{"validate#handlers": [validators]})
+    image, label = (validators.outputs[0][key] for key in keys)
+    assert image.shape == (1, 21, 21, 20) and image[label > 0].mean() > 0.5
+    with pytest.raises(UserError, match="on one grid"):
+        train("other", {"+train#deterministic_transforms": [{"_target_": "Flipd", "keys": "image", "spatial_axis": 0}]})
+
+
+def test_data_loader_is_the_configs(train):
+    sizes = []
+
+    def collate(patches):
+        sizes.append(len(patches))
+        return torch.utils.data.default_collate(patches)
+
+    train("m", DOCUMENTED["my_loader"], **{"train#dataloader#collate_fn": collate})
+    assert sizes == [2, 2]
+
+
+def test_key_metric_chooses_the_published_epoch(train, tmp_path):
+    class Falling(Metric):
+        passes = 0
+        reset = update = lambda *_: None
+
+        def compute(self):
+            self.passes += 1
+            return -abs(self.passes - 2)
+
+    record = train("m", epochs=3, val_interval=1, **{"validate#key_metric": {"falling": Falling()}})
+    assert record["published"]["epoch"] == 2
+    assert not same_weights(weights(tmp_path / "m"), weights(tmp_path / "m", last=True))
+    validators = Watcher()
+    train("iou", DOCUMENTED["my_metric"], epochs=1, **{"validate#handlers": [validators]})
+    ours, theirs = (validators.outputs[0][key] > 0 for key in ("pred", "label"))
+    assert validators.metrics[1]["val_iou"] == pytest.approx(float((ours & theirs).sum() / (ours | theirs).sum()))
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_config_is_as_monai_read_it(bundle):
+    files = config_files(BUNDLES / bundle, "train.json", ["small"])
+    flags = {"pretrained": str(BUNDLES / bundle / "starter"), "network_name": "UNet", "epochs": 999}
+    workflow = ConfigWorkflow(files, **flags)
+    workflow.parser.parse()
+    before = copy.deepcopy(workflow.parser.get())
+    workflow.initialize()
+    assert type(workflow.train_trainer.optimizer).__name__ == "Muon"
+    assert workflow.parser.get() == before
+
+
+def test_false_is_false_at_any_depth():
+    part = parts_of(AORTA, mirror="false", **{"loss#batch": "false", "network_args#use_context": "false"})
+    assert (part("mirror"), part("loss#batch"), part("recipe").network_args["use_context"]) == (False, False, False)
+
+
+def test_variable_that_monai_has_renamed_is_an_error(monkeypatch):
+    monkeypatch.setattr(call_stack, "load", lambda name, renamed_path=None: None)
+    with pytest.raises(UserError, match="has no variable full_path"):
+        call_stack.weights_in_hand()
+
+
+def test_loader_of_monai_labels_own_app_fine_tunes_the_model_in_its_folder(trained, tmp_path):
+    data, parent = trained(HEAD)
+    model = shutil.copytree(parent, tmp_path / "models")
+    loader = {"_target_": "CheckpointLoader", "load_path": str(model / "model.pt"), "load_dict": {"model": "$@network"}}
+    request = {"train#handlers": [loader], "train#trainer#max_epochs": 1}
+    run(HEAD, "train", dataset_dir=data, ckpt_dir=model, learning_rate=0, patches_per_scan=1, **request)
+    card, earlier = read(model / "recipe.json"), read(model / "earlier/1/recipe.json")
+    assert card["recipe"] == earlier["recipe"] | {"epochs": 1, "learning_rate": 0, "patches_per_scan": 1}
+    assert card["provenance"]["fine_tuned_from"] == earlier["weights_sha256"]
+    assert torch.equal(weights(model)["head.weight"], weights(parent)["head.weight"])
+
+
+def test_edit_to_a_part_in_a_copys_config_makes_a_different_run(tmp_path):
+    root = shutil.copytree(BUNDLES / HEAD / "configs", tmp_path / "copy/configs").parent
+    flags = TINY[HEAD] | {"dataset_dir": write_dataset(tmp_path / "data", HEAD, [0]), "ckpt_dir": tmp_path / "m"}
+    run(root, "train", **flags)
+    config = read(root / "configs/train.json")
+    write_json(root / "configs/train.json", config | DOCUMENTED["my_loss"])
+    with pytest.raises(UserError, match=r"different run \(other loss\)"):
+        run(root, "train", **flags)
+    write_json(root / "configs/train.json", config | {"epohcs": 3})
+    with pytest.raises(UserError, match="Did you mean --epochs"):
+        run(root, "train", **flags)
+
+
 def test_handlers_see_each_epochs_own_figures(train):
     trainers, validators = Watcher(), Watcher()
     history = train("m", **{"train#handlers": [trainers], "validate#handlers": [validators]})["history"]
@@ -310,6 +407,10 @@ def test_handlers_of_inference_and_evaluation_see_cases_and_scores(trained, tmp_
         (DOCUMENTED["my_network"], {"width": 8}, "--width has no effect"),
         ({"train#random_transforms": [], "mirror": True}, {}, "--mirror has no effect"),
         (DOCUMENTED["my_optimizer"] | {"optimizer_name": "muon"}, {}, "Give only one"),
+        ({"network": {"_target_": "SegResNet"}, "network_def#width": 8}, {}, "network_def has no effect"),
+        ({}, {"network_def#use_ft": False}, "Use --network_args#use_ft"),
+        ({}, {"train#dataloader#batch_size": 4}, "of --batch_size patches"),
+        ({"train#dataloader#num_workers": 0}, {"workers": 2}, "--workers has no effect"),
     ],
 )
 def test_id_that_would_have_no_effect_is_refused(train, content, flags, message, tmp_path):
@@ -354,6 +455,13 @@ def test_schedule_is_stretched_to_the_epochs_asked_for_unless_it_was_given_too(b
 
     assert 0.01 <= last_share() < 0.01 / stored["lr_decay"] ** 2
     assert last_share(decay_epochs=2) == stored["lr_decay"] ** 99
+
+
+@pytest.mark.parametrize("bundle", BOTH)
+def test_small_recipes_schedule_stretches_and_a_rate_alone_does_not(bundle):
+    assert parts_of(bundle, "small")("decay_epochs") == 5
+    assert parts_of(bundle, "small", epochs=260)("decay_epochs") == 20  # 12 decays by 0.7 leave 1.4 %
+    assert parts_of(bundle, lr_decay=0.1)("decay_epochs") == parts_of(bundle)("decay_epochs")
 
 
 def test_third_bundle_in_json_alone_trains_infers_evaluates_and_packs(tmp_path):

@@ -102,7 +102,7 @@ def test_label_stays_on_its_object_through_every_augmentation(bundle, tmp_path):
     recipe = part("recipe")
     hu, label, affine = toy_scan(bundle)
     case = CachedCase(tmp_path / "case")
-    case.store(Volume(hu, affine), Volume(label, affine), recipe, TASKS[bundle], {})
+    case.store(Volume(hu, affine), Volume(label, affine), part("train#preprocessing"), TASKS[bundle], {})
     patches = [Patches([case], recipe, 0, part("train#random_transforms"))[1, place, 0] for place in range(40)]
     image, classes = (torch.stack([patch[key] for patch in patches]) for key in ("image", "label"))
     bright = image * np.ptp(recipe.window) + recipe.window[0] > (330 if bundle == HEAD else 270)
@@ -114,7 +114,7 @@ def test_clicks_lie_in_the_label_or_on_a_vessel_of_an_empty_patch(tmp_path):
     part = parts_of(HEAD, **TINY[HEAD], rotation_degrees=40, mirror=True)
     recipe, (hu, label, affine) = part("recipe"), toy_scan(HEAD, shape=(43, 39, 80))
     case = CachedCase(tmp_path / "case")
-    case.store(Volume(hu, affine), Volume(label, affine), recipe, TASKS[HEAD], {})
+    case.store(Volume(hu, affine), Volume(label, affine), part("train#preprocessing"), TASKS[HEAD], {})
     patches = Patches([case], recipe, 0, part("train#random_transforms"), with_clicks=True)
     clicked = {True: [], False: []}
     for place in range(250):

@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 from monailabel.tasks.train.bundle import BundleTrainTask
 
+from ...config.references import literal
 from ...errors import Fault, UserError
 from ...io import read_json, write_json
 from ...io.labels.partial import KINDS
@@ -18,7 +19,6 @@ from ...model.store import RUN, WEIGHTS, read_model
 from ...networks.catalogue import SCALED_BY_WIDTH
 from ...rules import BOOLEAN, number, one_of, whole
 from ...runtime import Inputs
-from ...runtime.wiring import literal
 from ...tasks import SHIPPED
 from ..check import check
 from .served import serve_instead
@@ -90,10 +90,7 @@ class ReportingTrainTask(BundleTrainTask):
         self._checked = set(states)
 
     def _load_checkpoint(self, model_pytorch: str, pretrained: bool, train_handlers: list[Any]) -> None:
-        """A loader that loads nothing asks for the served model's recipe without its weights."""
-        super()._load_checkpoint(model_pytorch, True, train_handlers)
-        if not pretrained:
-            train_handlers[0]["load_dict"] = {}
+        """The config's own ``pretrained`` loads the weights."""
 
     def _update_overrides(self, overrides: dict[str, Any]) -> dict[str, Any]:
         overrides.update(self._overrides)
@@ -104,8 +101,12 @@ class ReportingTrainTask(BundleTrainTask):
         self.bundle_config = self._load_bundle_config(self.bundle_path, self.bundle_config_path)
         request = self._settled(request)
         self._overrides = {} if request[PARTIAL] == NONE else {PARTIAL: request[PARTIAL]}
-        if not request["pretrained"]:
-            self._overrides |= {"ckpt_dir": literal(str(self._from_scratch)), "overwrite": True}
+        self._overrides |= {"epochs": request["max_epochs"], "overwrite": True}
+        served, apart = literal(str(self._models)), literal(str(self._from_scratch))
+        if request["pretrained"]:
+            self._overrides |= {"pretrained": served}
+        else:  # the served model's recipe with fresh weights, whose norms have no statistics to keep
+            self._overrides |= {"inherited#pretrained": served, "fixed_norms": False, "ckpt_dir": apart}
         status = {"format_version": FORMAT_VERSION, "start_ts": time.time(), "process": os.getpid()}
         status["total_epochs"] = request["max_epochs"]
         write_json(self._status_path, status | {"status": "running"})

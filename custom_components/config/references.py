@@ -7,9 +7,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ReferenceResolver
 
-from ..io.digests import digest_of
-
-PACKAGE = __name__.partition(".runtime")[0]  # a packed bundle carries it under another name
+PACKAGE = __name__.partition(".config")[0]  # a packed bundle carries it under another name
 Config = dict[str, Any]
 
 
@@ -74,10 +72,6 @@ def portable(value: Any) -> Any:
     if isinstance(value, str):
         return re.sub(rf"^(custom_components|{PACKAGE})\.", ".", value.replace("#", "::"))
     return value if isinstance(value, bool | int | float | None) else type(value).__name__
-
-
-def fingerprint(value: Any) -> str:
-    return digest_of(portable(value))[:12]
 
 
 def literal(text: str) -> str:

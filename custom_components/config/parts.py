@@ -1,35 +1,49 @@
-"""Telling whether the parts that a config names are those of an earlier run."""
+"""The parts of a config that a user may replace, and telling whether they are those of an earlier run."""
 
 import inspect
 from collections.abc import Iterable
 from pathlib import Path
-from pydoc import locate
 from typing import Any
 
-from monai.bundle import ConfigComponent, ConfigParser
+from monai.bundle import ConfigParser
 
-from ..errors import Fault, UserError
 from ..io.digests import bytes_digest, digest_of
 from ..rules import is_plain
-from .monai_call import running_parser
-from .wiring import PACKAGE, as_typed, is_wiring, portable, references
+from .call_stack import running_parser, running_workflow
+from .references import PACKAGE, Config, as_typed, is_wiring, lookup, portable, reached_from, references
 
+PREPROCESSING = "train::preprocessing"
+TRAINING_PARTS = (
+    *("loss", "optimizer", "lr_scheduler", "validate::key_metric"),
+    *(PREPROCESSING, "train::deterministic_transforms", "train::random_transforms"),
+)
+INFERENCE_PARTS = ("preprocessing", "inferer", "postprocessing")
+EPOCHS = "train::trainer::max_epochs"  # MONAI's own id, which follows ``epochs`` unless it is set itself
 # Each run accounts for these itself, or may change them and still be the same run.
-ACCOUNTED_FOR = {"task", "model", "recipe", "network", "optimizer", "device", "epochs", "decay_epochs", "hu_offset"}
+ACCOUNTED_FOR = {
+    *("task", "model", "recipe", "network", "optimizer", "device", "hu_offset"),
+    *("epochs", "decay_epochs", EPOCHS),
+}
 VERSIONED = (PACKAGE, "monai", "torch", "builtins")
 
 
-def component_class(parser: ConfigParser, id: str) -> Any:
-    target = parser.get_parsed_content(f"{id}::_target_")
-    name = ConfigComponent({"_target_": target}, locator=parser.locator).resolve_module_name()
-    found = locate(name) if isinstance(name, str) else name
-    if found is None:
-        raise UserError(
-            f"{as_typed(id)} names {target}, which cannot be imported. Give one of MONAI's classes, or the full name "
-            "of one on your PYTHONPATH.",
-            Fault.SETTING,
-        )
-    return found
+def training_parts(config: Config) -> dict[str, str]:
+    """The id of each part by its name. ``network`` may wrap ``network_def``, or stand in its place."""
+    definition = "network_def" if "network_def" in reached_from(config, ["network"]) else "network"
+    return {"network_def": definition} | {as_typed(id): id for id in TRAINING_PARTS}
+
+
+def replaced_parts(parser: ConfigParser) -> dict[str, list[str]]:
+    """The classes in each part that an overlay or a flag has changed."""
+    if not (workflow := running_workflow()):
+        return {}
+    own = ConfigParser.load_config_file(workflow.config_root_path / "train.json")
+    parts = {name: (parser[id], lookup(own, id)) for name, id in training_parts(parser.get()).items()}
+    return {name: class_names(part) for name, (part, shipped) in parts.items() if portable(part) != portable(shipped)}
+
+
+def training_digests() -> dict[str, str]:
+    return {name: parts_digest([id]) for name, id in training_parts(running_parser().get()).items()}
 
 
 def class_names(part: Any) -> list[str]:
