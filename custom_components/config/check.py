@@ -8,7 +8,7 @@ from ..errors import Fault, UserError
 from ..model.recipe import SETTINGS
 from ..rules import suggestion
 from .call_stack import given_flags, overlay_files, running_workflow
-from .flags import typed_flags
+from .flags import is_path, typed_flags
 from .parts import INFERENCE_PARTS, TRAINING_PARTS, training_parts
 from .references import Config, as_typed, entries, is_wiring, lookup, normalised, overlap, reached_from, strings
 
@@ -18,6 +18,7 @@ TRACKING_IDS = {"tracking_uri", "experiment_name", "run_name", "save_execute_con
 # A part that uses these is not fed by their settings.
 SHARED = {"recipe", "model", "task", "network", "network_def", "optimizer", "inherited", "default_switches"}
 ALWAYS_READ = {"spacing", "crop", "patch_size", "window", "epochs"}
+LOADER = "train::dataloader"  # it has settings, but a run may change it and still be the same run
 
 Layers = list[set[str]]  # the ids that each overlay sets, and last those of the flags
 
@@ -63,22 +64,21 @@ def _refuse_unused(workflow: ConfigWorkflow, live: Config, base: Config, layers:
     allowed |= ConfigParser.load_config_file(workflow.config_root_path / "train.json").keys() - base.keys() - layers[-1]
     for id in sorted({*entries(live), *layers[-1]}):
         if not any(overlap(id, other) for other in allowed):
-            choices = [as_typed(key) for key in entries(base) if key not in runs]
+            choices = [as_typed(key) for key in entries(base) if key not in (id, *runs) and _is_for_users(key, base)]
             raise UserError(
                 f"--{as_typed(id)} is not a setting of this run. {suggestion(as_typed(id), choices, '--')}",
                 Fault.SETTING,
             )
 
 
+def _is_for_users(id: str, base: Config) -> bool:
+    named = (*SETTINGS, *TRAINING_PARTS, *INFERENCE_PARTS, LOADER, "network_def", "device")
+    return id in named or is_path(id) or not is_wiring(lookup(base, id))
+
+
 def _refuse_settings_of_replaced_parts(live: Config, base: Config, layers: Layers) -> None:
     """A setting that an earlier overlay gave is no mistake: the part was replaced after it."""
-    before, now = (
-        {
-            id: _settings_of(config, id)
-            for id in (training_parts(config).values() if "epochs" in base else INFERENCE_PARTS)
-        }
-        for config in (base, live)
-    )
+    before, now = (_settings_by_part(config, "epochs" in base) for config in (base, live))
     if "network" in now and _last_to_set("network_def", layers):
         raise UserError("network_def has no effect, as network does not refer to it. Give only one.", Fault.SETTING)
     for name in sorted(set().union(*before.values()) - set().union(*now.values()) - ALWAYS_READ - SHARED):
@@ -90,6 +90,11 @@ def _refuse_settings_of_replaced_parts(live: Config, base: Config, layers: Layer
                 f'was replaced. Give only one of the two, or refer to it in yours as "@{as_typed(name)}".',
                 Fault.SETTING,
             )
+
+
+def _settings_by_part(config: Config, is_training: bool) -> dict[str, set[str]]:
+    parts = (*training_parts(config).values(), LOADER) if is_training else INFERENCE_PARTS
+    return {part: _settings_of(config, part) for part in parts}
 
 
 def _settings_of(config: Config, part: str) -> set[str]:

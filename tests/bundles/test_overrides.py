@@ -262,7 +262,7 @@ def test_config_is_as_monai_read_it(bundle):
     workflow.parser.parse()
     before = copy.deepcopy(workflow.parser.get())
     workflow.initialize()
-    assert type(workflow.train_trainer.optimizer).__name__ == "Muon"
+    assert type(workflow.trainer.optimizer).__name__ == "Muon"
     assert workflow.parser.get() == before
 
 
