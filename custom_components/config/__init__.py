@@ -2,19 +2,8 @@
 
 from .call_stack import find_root
 from .check import check_ids
-from .flags import is_not_rank0, read_flags
-from .inherited import Inherited, stretched_decay
-from .recipes import configured_recipe, configured_settings, model_network, model_recipe
+from .flags import read_flags
+from .inherited import Inherited
+from .recipes import configured_recipe, model_network, model_recipe
 
-__all__ = [
-    "Inherited",
-    "check_ids",
-    "configured_recipe",
-    "configured_settings",
-    "find_root",
-    "is_not_rank0",
-    "model_network",
-    "model_recipe",
-    "read_flags",
-    "stretched_decay",
-]
+__all__ = ["Inherited", "check_ids", "configured_recipe", "find_root", "model_network", "model_recipe", "read_flags"]

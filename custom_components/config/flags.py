@@ -15,11 +15,12 @@ from monai.bundle import ConfigParser
 from ..console import as_boolean, report_mistakes_briefly, started_by_monai
 from ..errors import Fault, UserError
 from ..model.recipe import SETTINGS
-from ..rules import BOOLEAN, RANGE, number, one_of, optional, whole
+from ..rules import BOOLEAN, PLAIN_VALUES, RANGE, number, one_of, optional, whole
 from .call_stack import MONAI_FLAGS, given_flags, running_workflow
 from .references import Config, is_wiring, literal, references
 
 RULES = {name: BOOLEAN for name, setting in SETTINGS.items() if setting.metadata["rule"] is BOOLEAN} | {
+    "network_args": PLAIN_VALUES,
     "seed": whole(0, 2**32 - 1),
     "hu_offset": number(),
     "workers": optional(whole(0)),

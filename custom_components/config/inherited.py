@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import Fault, UserError
 from ..model.recipe import SETTINGS, lasting_decay_epochs
-from ..model.store import WEIGHTS, read_card, require_built_in
+from ..model.store import WEIGHTS, read_card
 from .call_stack import running_parser, weights_in_hand
 
 logger = logging.getLogger(__name__)
@@ -34,10 +34,8 @@ class Inherited:
 
     def switches(self, network_name: str, defaults: dict[str, dict[str, Any]]) -> dict[str, Any]:
         """The ``network_args`` of the pretrained model if it is that network, and else those in ``defaults``."""
-        if network_name != self.stored.get("network_name"):
-            return defaults.get(network_name, {})
-        require_built_in(network_name)
-        return self.stored["network_args"]
+        is_stored = network_name == self.stored.get("network_name")
+        return self.stored["network_args"] if is_stored else defaults.get(network_name, {})
 
 
 def _weights_of_loader() -> Path | None:

@@ -18,12 +18,8 @@ TRAINING_PARTS = (
     *(PREPROCESSING, "train::deterministic_transforms", "train::random_transforms"),
 )
 INFERENCE_PARTS = ("preprocessing", "inferer", "postprocessing")
-EPOCHS = "train::trainer::max_epochs"  # MONAI's own id, which follows ``epochs`` unless it is set itself
 # Each run accounts for these itself, or may change them and still be the same run.
-ACCOUNTED_FOR = {
-    *("task", "model", "recipe", "network", "optimizer", "device", "hu_offset"),
-    *("epochs", "decay_epochs", EPOCHS),
-}
+ACCOUNTED_FOR = {"task", "model", "recipe", "network", "optimizer", "device", "epochs", "decay_epochs", "hu_offset"}
 VERSIONED = (PACKAGE, "monai", "torch", "builtins")
 
 

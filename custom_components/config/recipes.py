@@ -16,15 +16,15 @@ from ..networks import build_network
 from ..networks.catalogue import MONAI, OURS, switches
 from ..rules import is_plain
 from .call_stack import running_parser, weights_in_hand
-from .parts import EPOCHS, replaced_parts, training_parts
+from .parts import replaced_parts, training_parts
 from .references import literal, reached_from
 
 
 def configured_settings() -> dict[str, Any]:
     """The running training config's settings, other than the network's."""
     parser = running_parser()
-    ids = {name: name for name in SETTINGS if name in parser and name not in ARCHITECTURE} | {"epochs": EPOCHS}
-    settings = {name: parser.get_parsed_content(id) for name, id in ids.items()}
+    settings = {name: parser.get_parsed_content(name) for name in SETTINGS.keys() - ARCHITECTURE if name in parser}
+    settings["epochs"] = parser.get_parsed_content("train::trainer::max_epochs")  # MONAI Label sets this id
     if "optimizer_name" not in reached_from(parser.get(), ["optimizer"], stop=["network"]):
         settings["optimizer_name"] = "muon" if str(parser.get("optimizer::_target_")).endswith(".Muon") else "adam"
     return settings
@@ -76,7 +76,7 @@ def _class_of(parser: ConfigParser, id: str) -> Any:
 def model_recipe(model: StoredModel) -> Recipe:
     """The stored one. With no model it is the bundle's default, so that MONAI can build and check a config."""
     report_mistakes_briefly()
-    return model.card.recipe if model.exists() else _default(model.bundle_root, "recipe")
+    return model.card.recipe if model.exists() else default_part(model.bundle_root, "recipe")
 
 
 def model_network(model: StoredModel) -> nn.Module:
@@ -86,9 +86,10 @@ def model_network(model: StoredModel) -> nn.Module:
         model = StoredModel(weights.parent, model.bundle, model.bundle_root)
     if model.exists():
         return StoredModel(model.members()[0], model.bundle).load()[0]
-    return _default(model.bundle_root, "network_def")
+    return default_part(model.bundle_root, "network_def")
 
 
-def _default(root: Path, id: str) -> Any:
+def default_part(root: Path, id: str) -> Any:
+    """What that id of a bundle's ``train.json`` builds, with no overlay or flag."""
     config = ConfigParser.load_config_file(root / "configs" / "train.json")
     return ConfigParser(config | {"bundle_root": literal(str(root))}).get_parsed_content(id)

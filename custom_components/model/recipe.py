@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
 from ..errors import Fault, UserError
@@ -106,16 +106,14 @@ class Recipe:
             return
         raise UserError(problem, Fault.SETTING)
 
-    def lasting(self, epochs: int) -> "Recipe":
-        """With that many epochs, and decays far enough apart that the last epoch still learns."""
-        return replace(self, epochs=epochs, decay_epochs=lasting_decay_epochs(self.decay_epochs, self.lr_decay, epochs))
-
     def differences(self, other: "Recipe") -> list[str]:
         """The settings that differ, once both last equally long."""
-        ours, theirs = (recipe.lasting(max(self.epochs, other.epochs)).as_json() for recipe in (self, other))
-        for settings in (ours, theirs):  # a recipe need not state the switches that are at their defaults
+        ours, theirs, epochs = self.as_json(), other.as_json(), max(self.epochs, other.epochs)
+        for settings in (ours, theirs):
+            settings["decay_epochs"] = lasting_decay_epochs(settings["decay_epochs"], settings["lr_decay"], epochs)
+            # A recipe need not state the switches that are at their defaults.
             settings["network_args"] = switches(settings["network_name"]) | settings["network_args"]
-        return [name for name in ours if ours[name] != theirs[name]]
+        return [name for name in ours if name != "epochs" and ours[name] != theirs[name]]
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))

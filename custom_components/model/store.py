@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..errors import Fault, UserError
 from ..io import write_bytes
-from ..networks.catalogue import NETWORKS, build_network
+from ..networks.catalogue import build_network
 from .card import Card
 from .recipe import Recipe
 
@@ -93,18 +93,8 @@ def load_model(folder: Path, bundle: str | None = None, network: nn.Module | Non
     return network.eval(), card
 
 
-def require_built_in(network_name: str) -> None:
-    if network_name not in NETWORKS:
-        raise UserError(
-            f"The model's network_name must be built in, or be named by you, and it is {network_name}. A stored "
-            "model never causes an import: add the overlay with its network_def, if you trust that class.",
-            Fault.MODEL,
-        )
-
-
 def network_of(recipe: Recipe) -> nn.Module:
     """With fresh weights."""
-    require_built_in(recipe.network_name)
     classes = len(recipe.labels) + 1
     return build_network(recipe.network_name, classes, recipe.width, recipe.patch_size, recipe.network_args)
 

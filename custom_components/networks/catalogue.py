@@ -27,21 +27,22 @@ def build_network(
     name: str, classes: int, width: Any, patch_size: Sequence[int], arguments: dict[str, Any]
 ) -> nn.Module:
     """One of ``NETWORKS``, with fresh weights. ``classes`` counts the background."""
-    one_of(*NETWORKS).check("network_name", name)
+    if name not in NETWORKS:
+        raise UserError(
+            f"network_name must be built in, and it is {name}. A stored model never causes an import: for a class of "
+            f"your own, add the overlay with its network_def. {suggestion(name, SCALED_BY_WIDTH)}",
+            Fault.MODEL,
+        )
     if name in MONAI:
         return MONAI[name](**arguments)
-    check_arguments(name, width, arguments)
-    if name in OURS:
-        return OURS[name](1, classes, width=width, **arguments)
-    return build_baseline(name, classes, width, patch_size)
-
-
-def check_arguments(name: str, width: Any, arguments: dict[str, Any]) -> None:
     whole(2, 64).check("width", width)
     for key, value in arguments.items():
         if key not in (known := switches(name)):
             raise UserError(f"{name} has no setting {key!r} in network_args. {suggestion(key, known)}", Fault.SETTING)
         RULES.get(key, BOOLEAN).check(key, value)
+    if name in OURS:
+        return OURS[name](1, classes, width=width, **arguments)
+    return build_baseline(name, classes, width, patch_size)
 
 
 def switches(name: str) -> dict[str, Any]:

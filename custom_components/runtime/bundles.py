@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow, create_workflow
+from monai.bundle import ConfigWorkflow, create_workflow
 
+from ..config.recipes import default_part
 from ..config.references import literal
 from ..errors import Fault, UserError
 from ..tasks import SHIPPED, Task
@@ -34,8 +35,7 @@ def model_folder(root: Path, model: str) -> Path:
 
 
 def task_of(root: Path) -> Task:
-    config = ConfigParser.load_config_file(root / "configs" / "train.json")
-    return ConfigParser(config | {"bundle_root": literal(str(root))}).get_parsed_content("task")
+    return default_part(root, "task")
 
 
 def config_files(root: Path, base: str, overlays: Sequence[str] = ()) -> list[str]:

@@ -3,16 +3,6 @@
 from .engine import Trainer
 from .handlers import ProgressBar, TensorBoardLog
 from .optimizers import Muon, parameter_groups
-from .preprocessing import ToTrainingGridd
 from .validation import MeanLabelDice, Validator
 
-__all__ = [
-    "MeanLabelDice",
-    "Muon",
-    "ProgressBar",
-    "TensorBoardLog",
-    "ToTrainingGridd",
-    "Trainer",
-    "Validator",
-    "parameter_groups",
-]
+__all__ = ["MeanLabelDice", "Muon", "ProgressBar", "TensorBoardLog", "Trainer", "Validator", "parameter_groups"]

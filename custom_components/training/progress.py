@@ -57,6 +57,7 @@ class Progress:
         content = load_tensors(folder / CHECKPOINT)
         try:
             require_format(version := content.pop("format_version", None), FORMAT_VERSION)
-            return cls(**content | {"identity": upgraded_identity(content["identity"], version)})
+            content["identity"] = upgraded_identity(content["identity"], version)
+            return cls(**content)
         except (UserError, KeyError, TypeError) as error:
             raise UserError(f"{folder / CHECKPOINT} cannot be continued: {error}", Fault.MODEL) from error

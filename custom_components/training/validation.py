@@ -66,20 +66,17 @@ class Validator(ScanEvents):
         val_handlers: Sequence[Any] = (),
     ) -> None:
         super().__init__(device)
-        metrics = list(key_val_metric.items()) if isinstance(key_val_metric, dict) else []
-        if len(metrics) != 1 or not isinstance(metrics[0][1], Metric):
-            raise UserError(
-                'validate#key_metric must name one ignite metric, as in {"name": {"_target_": "MeanDice"}}.',
-                Fault.SETTING,
-            )
+        metrics = list(key_val_metric.values()) if isinstance(key_val_metric, dict) else []
+        if len(metrics) != 1 or not isinstance(metrics[0], Metric):
+            raise UserError("validate#key_metric must be a dictionary of one ignite metric by its name.", Fault.SETTING)
         self.network, self.inferer, self.recipe = network, inferer, recipe
         self.cases: Sequence[CachedCase] = ()
         self.dice: dict[str, float | None] = dict.fromkeys(recipe.labels)
         self.score: float | None = None
         self._label_dice = MeanLabelDice(len(recipe.labels))
-        self.state.key_metric_name, key_metric = metrics[0]
+        self.state.key_metric_name = name = next(iter(key_val_metric))
         # The figures come first, so that every handler sees them.
-        key_metric.attach(self, metrics[0][0])
+        metrics[0].attach(self, name)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._conclude)
         for handler in val_handlers:
             handler.attach(self)

@@ -113,14 +113,13 @@ class Training:
     def _load_pretrained(self) -> Card | None:
         if self.pretrained is None:
             return None
-        stored, ours = read_card(self.pretrained).recipe.as_json(), self.recipe.as_json()
-        for name in ARCHITECTURE:
-            if _differ(stored[name], ours[name]):
-                raise UserError(
-                    f"The model in {self.pretrained} has {name} {stored[name]}, so it cannot be fine-tuned with "
-                    f"{ours[name]}. Leave out the flag, overlay or edit that sets it.",
-                    Fault.SETTING,
-                )
+        stored = read_card(self.pretrained).recipe
+        if name := next((name for name in stored.differences(self.recipe) if name in ARCHITECTURE), None):
+            raise UserError(
+                f"The model in {self.pretrained} has {name} {getattr(stored, name)}, so it cannot be fine-tuned with "
+                f"{getattr(self.recipe, name)}. Leave out the flag, overlay or edit that sets it.",
+                Fault.SETTING,
+            )
         return load_model(self.pretrained, self.recipe.bundle, self.network)[1]
 
     def _input_digest(self, case: LabelledCase) -> str:
@@ -190,8 +189,3 @@ class Training:
             keeper.publish()
             keeper.announce()
             shutil.rmtree(self.folder / CACHE, ignore_errors=True)  # it holds patients' images, and models get shared
-
-
-def _differ(stored: Any, ours: Any) -> bool:
-    """A recipe need not state the switches that are at their defaults."""
-    return any(ours.get(key) != value for key, value in stored.items()) if isinstance(stored, dict) else stored != ours
