@@ -47,7 +47,8 @@ def class_names(part: Any) -> list[str]:
     if isinstance(part, list):
         return [name for item in part for name in class_names(item)]
     if isinstance(part, dict):
-        own = [str(part["_target_"]).rpartition(".")[2]] if "_target_" in part else []
+        target = part.get("_target_")
+        own = [str(target).rpartition(".")[2]] if target and not is_wiring(target) else []
         return own + class_names(list(part.values()))
     return []
 
