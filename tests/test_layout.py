@@ -18,7 +18,8 @@ from tests.toys import BOTH, REPOSITORY
 PACKAGE = REPOSITORY / "custom_components"
 FLOORS = [
     {"errors"},
-    {"rules", "console", "memory", "versions"},
+    {"rules", "console", "memory", "versions", "locations"},
+    {"ranks", "events"},
     {"io"},
     {"voxels"},
     {"resample"},
@@ -30,8 +31,8 @@ FLOORS = [
     {"reports", "inferers", "metrics"},
     {"tasks", "model"},
     {"results"},
-    {"simulation"},
-    {"training", "runtime"},
+    {"simulation", "datasets"},
+    {"training", "config"},
     {"workflows"},
     {"cli", "__init__"},
 ]
@@ -74,7 +75,7 @@ def test_only_tasks_know_a_bundle_by_name():
 
 def test_one_file_reads_the_call_stack():
     assert [parts for parts, text in FILES.items() if re.search(r"f_locals|currentframe|inspect\.stack", text)] == [
-        ("runtime", "monai_call")
+        ("config", "call_stack")
     ]
 
 
@@ -119,5 +120,6 @@ def test_every_required_package_is_imported_or_is_monais_need():
 def test_training_config_names_its_parts(bundle):
     text = (REPOSITORY / "bundles" / bundle / "configs" / "train.json").read_text()
     classes = {target.rpartition(".")[2] for target in re.findall(r'"_target_": "(.*)"', text)}
+    classes |= set(re.findall(r"inherited\('network_name', '(\w+)'\)", text))
     own = {"MTMU", "ChamferLoss"} if bundle == "uia_mtmu" else {"CACUNet"}
     assert own | {"HierarchicalDiceLoss", "Adam", "StepLR", "RandAffined", "RandFlipd"} <= classes

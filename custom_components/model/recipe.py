@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
 from ..errors import Fault, UserError
@@ -19,6 +19,18 @@ NAME = Rule("a name of letters, digits, _ and -", lambda x: isinstance(x, str) a
 CLASS = Rule("the name of a class", lambda x: isinstance(x, str) and all(map(str.isidentifier, x.split("."))))
 
 
+def lasting_decay_epochs(decay_epochs: int, lr_decay: float, epochs: int) -> int:
+    """At least ``decay_epochs``, and enough that the last epoch keeps ``LEAST_FINAL_RATE``.
+
+    >>> lasting_decay_epochs(3, 0.5, 10), lasting_decay_epochs(3, 0.5, 70)
+    (3, 10)
+    """
+    if not 0 < lr_decay < 1:
+        return decay_epochs
+    decays = math.floor(math.log(LEAST_FINAL_RATE) / math.log(lr_decay))
+    return max(decay_epochs, math.ceil(epochs / (decays + 1)))
+
+
 def _setting(rule: Rule, default: Any = MISSING) -> Any:
     return field(default=default, metadata={"rule": rule})
 
@@ -27,7 +39,7 @@ def _setting(rule: Rule, default: Any = MISSING) -> Any:
 class Recipe:
     """The bundles' ``train.json`` hold the values; the defaults here only switch a part off. See docs/training.md.
 
-    ``parts`` names the classes of each part of the config that was not the bundle's own.
+    ``parts`` names the classes of each part of the config that an overlay or a flag changed.
     """
 
     bundle: str = _setting(NAME)
@@ -94,20 +106,14 @@ class Recipe:
             return
         raise UserError(problem, Fault.SETTING)
 
-    def lasting(self, epochs: int) -> "Recipe":
-        """With that many epochs, and decays far enough apart that the last epoch still learns."""
-        apart = self.decay_epochs
-        if 0 < self.lr_decay < 1:
-            decays = math.floor(math.log(LEAST_FINAL_RATE) / math.log(self.lr_decay))
-            apart = max(apart, math.ceil(epochs / (decays + 1)))
-        return replace(self, epochs=epochs, decay_epochs=apart)
-
     def differences(self, other: "Recipe") -> list[str]:
         """The settings that differ, once both last equally long."""
-        ours, theirs = (recipe.lasting(max(self.epochs, other.epochs)).as_json() for recipe in (self, other))
-        for settings in (ours, theirs):  # a recipe need not state the switches that are at their defaults
+        ours, theirs, epochs = self.as_json(), other.as_json(), max(self.epochs, other.epochs)
+        for settings in (ours, theirs):
+            settings["decay_epochs"] = lasting_decay_epochs(settings["decay_epochs"], settings["lr_decay"], epochs)
+            # A recipe need not state the switches that are at their defaults.
             settings["network_args"] = switches(settings["network_name"]) | settings["network_args"]
-        return [name for name in ours if ours[name] != theirs[name]]
+        return [name for name in ours if name != "epochs" and ours[name] != theirs[name]]
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))
