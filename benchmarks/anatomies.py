@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from custom_components.runtime.bundles import BUNDLES, load_config
+from custom_components.config.bundles import load_config
+from custom_components.locations import BUNDLES
 from custom_components.tasks import AortaTask, HeadTask, Task
 
 HEAD, AORTA = HeadTask.name, AortaTask.name

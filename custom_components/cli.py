@@ -87,7 +87,7 @@ def _run(
     bundle: str, config: str, overlays: str, flags: dict[str, str], model: str | None = None, **paths: str
 ) -> None:
     """``model`` is None for a config that runs no model."""
-    from .runtime.bundles import bundle_folder, model_folder, run_config
+    from .config.bundles import bundle_folder, model_folder, run_config
 
     root, named = bundle_folder(bundle), {name: text for name, text in paths.items() if text}
     if twice := sorted(flags.keys() & {*named, *["ckpt_dir"] * bool(model)}):
@@ -168,7 +168,7 @@ def simulate(
     """
     optional(whole(1)).check("--cases", cases)
     whole(0).check("--seed", seed)
-    from .runtime.bundles import bundle_folder, task_of
+    from .config.bundles import bundle_folder, task_of
     from .workflows.simulate import simulate
 
     given = {"backgrounds": backgrounds, "masks": masks, "vessels": vessels}
@@ -191,8 +191,8 @@ def check(
 ) -> None:
     """List every problem in a labelled data set, with a summary of its spacings, sizes and label volumes."""
     number().check("--hu_offset", hu_offset)
-    from .runtime import Inputs
-    from .runtime.bundles import bundle_folder, task_of
+    from .config.bundles import bundle_folder, task_of
+    from .datasets import Inputs
     from .workflows.check import check
 
     task = task_of(bundle_folder(bundle))
@@ -218,7 +218,7 @@ def pack(bundle: str, *, output_dir: str, ckpt_dir: str = "", evaluation_dir: st
         ckpt_dir: the model; by default the bundle's models/.
         evaluation_dir: an evaluation of that model, whose mean scores go into the model card.
     """
-    from .runtime.bundles import bundle_folder
+    from .config.bundles import bundle_folder
     from .workflows.pack import pack
 
     root = bundle_folder(bundle)
@@ -245,8 +245,8 @@ def crossval(
         overlays: names or paths with commas between, such as small,no_ft.
     """
     whole(0).check("--seed", seed)
-    from .runtime import Inputs
-    from .runtime.bundles import bundle_folder, task_of
+    from .config.bundles import bundle_folder, task_of
+    from .datasets import Inputs
     from .workflows.crossval import crossval
 
     task = task_of(bundle_folder(bundle))

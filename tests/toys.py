@@ -13,7 +13,8 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from custom_components.runtime.bundles import BUNDLES, config_files, load_config, run_config
+from custom_components.config.bundles import config_files, load_config, run_config
+from custom_components.locations import BUNDLES
 from custom_components.tasks import task_for
 from tests.io.writers import make_affine, write_nifti
 

@@ -6,7 +6,8 @@ Name a bundle to run only that one. Run again, it continues.
 import sys
 from pathlib import Path
 
-from custom_components.runtime.bundles import BUNDLES, run_config
+from custom_components.config.bundles import run_config
+from custom_components.locations import BUNDLES
 from custom_components.workflows.compare import compare
 from custom_components.workflows.simulate import simulate
 

@@ -12,8 +12,8 @@ from scipy import ndimage
 from custom_components.io import Volume, find_labelled, read_mask, read_scan, source_of
 from custom_components.io.labels.colours import LABEL_COLOURS
 from custom_components.morphometry.grid import sample
+from custom_components.reports.case.slices import AIR_HU, ANTERIOR, LEFT, WINDOW_HU
 from custom_components.reports.figures import HALO
-from custom_components.reports.slices import AIR_HU, ANTERIOR, LEFT, WINDOW_HU
 from custom_components.voxels import ALL_NEIGHBOURS
 
 from ..anatomies import HEAD, TASKS

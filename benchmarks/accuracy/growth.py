@@ -16,8 +16,10 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from custom_components.config.bundles import run_config
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_scans, read_json, read_mask, read_scan, source_of
+from custom_components.locations import BUNDLES
 from custom_components.matching import Change, Mismatch, Status, Visit, aorta_pose, compare_aortas
 from custom_components.matching.aorta_scans import register_spines
 from custom_components.matching.aorta_shape import landmark_offsets, slides
@@ -27,7 +29,6 @@ from custom_components.matching.scatter import lesion_scatter
 from custom_components.morphometry import measure_lesions
 from custom_components.morphometry.grid import world_bounds
 from custom_components.reports.tables import write_csv
-from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.simulation.simulators import simulate_case
 from custom_components.voxels import bounding_box, crop
 from custom_components.workflows.growth import growth

@@ -13,10 +13,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
 
+from custom_components.config.bundles import run_config
 from custom_components.io import Volume, read_json, read_mask, read_scan, source_of
 from custom_components.io.labels.colours import LABEL_COLOURS
+from custom_components.locations import BUNDLES
 from custom_components.morphometry.grid import sample, world_bounds
-from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.voxels import to_ras_order
 
 from ..anatomies import AORTA, TASKS

@@ -19,13 +19,13 @@ from custom_components.io.points import ANEURYSM, Point
 from custom_components.lesions.corrections import redrawn
 from custom_components.lesions.evidence import centroid_of
 from custom_components.lesions.pieces import places
+from custom_components.locations import BUNDLES
 from custom_components.metrics import match_lesions, score_masks
 from custom_components.metrics.froc import LEAST_DIAMETER_MM
 from custom_components.model import StoredModel
+from custom_components.model.pipeline import Pipeline
+from custom_components.model.pointing import follow_points
 from custom_components.morphometry import measure_lesions
-from custom_components.runtime.bundles import BUNDLES
-from custom_components.runtime.pipeline import Pipeline
-from custom_components.runtime.pointing import follow_points
 from custom_components.transforms.steps import Data, evidence_of, mask_of
 from custom_components.voxels import to_ras_order
 from custom_components.workflows.simulate import simulate

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from custom_components.io import Volume, read_mask, read_scan, source_of
-from custom_components.reports.review import DOUBTFUL
+from custom_components.reports.case.score import DOUBTFUL
 from custom_components.simulation.simulators import simulate_case
 from custom_components.voxels import Box, bounding_box, crop, to_ras_order
 
@@ -74,7 +74,7 @@ def scores_of(data: Path | None, index: int) -> list[Scored]:
         masks[damage.__name__] = Volume(np.zeros_like(mask.array), mask.affine)
         masks[damage.__name__].array[box] = part
         break
-    reviews = {kind: TASKS[AORTA].describe("case", one, scan).review for kind, one in masks.items()}
+    reviews = {kind: TASKS[AORTA].describe("case", one, scan).review_score for kind, one in masks.items()}
     for kind, review in reviews.items():
         print(index, kind, review.score, *(doubt.code for doubt in review.doubts), flush=True)
     return [Scored(index, kind, review.score) for kind, review in reviews.items()]

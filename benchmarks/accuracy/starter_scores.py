@@ -12,9 +12,10 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_components import segment
+from custom_components.config.bundles import run_config
 from custom_components.io import Volume, find_labelled, read_json, read_mask, read_scan, source_of, write_volume
+from custom_components.locations import BUNDLES
 from custom_components.metrics import score_masks
-from custom_components.runtime.bundles import BUNDLES, run_config
 from custom_components.workflows.simulate import simulate
 
 from ..anatomies import AORTA, HEAD, REAL, TASKS

@@ -10,8 +10,9 @@ import nibabel as nib
 import numpy as np
 import torch
 
+from custom_components.config.bundles import run_config
 from custom_components.io import read_json
-from custom_components.runtime.bundles import BUNDLES, run_config
+from custom_components.locations import BUNDLES
 from custom_components.workflows.simulate import simulate
 
 from ..anatomies import AORTA, HEAD, TASKS, parts_of

@@ -8,8 +8,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from custom_components.inferers import infer
+from custom_components.model.pipeline import Pipeline
 from custom_components.networks import is_cascade
-from custom_components.runtime.pipeline import Pipeline
 
 from ..anatomies import TASKS, parts_of
 from .scans import make_seeing

@@ -12,8 +12,8 @@ from playwright.sync_api import sync_playwright
 
 from custom_components.io import read_json, write_json
 from custom_components.reports import write_case, write_cohort
-from custom_components.reports.case import MEASUREMENTS, THUMBNAIL
-from custom_components.reports.cohort import INDEX
+from custom_components.reports.case.files import MEASUREMENTS, THUMBNAIL
+from custom_components.reports.cohort.listing import INDEX
 from custom_components.reports.written import Written
 from custom_components.simulation.simulators import simulate_case
 

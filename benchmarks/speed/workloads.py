@@ -8,13 +8,14 @@ from monai import transforms
 from monai.inferers import sliding_window_inference
 from monai.networks.nets import AttentionUnet
 
+from custom_components.config.bundles import run_config
 from custom_components.io import write_volume
+from custom_components.locations import BUNDLES
 from custom_components.model import StoredModel
+from custom_components.model.pipeline import Pipeline
 from custom_components.networks import Mamba
 from custom_components.networks.blocks import ConvBlock
 from custom_components.reports import write_case
-from custom_components.runtime.bundles import BUNDLES, run_config
-from custom_components.runtime.pipeline import Pipeline
 from custom_components.training.objective import Objective
 from custom_components.training.precision import half_type
 from custom_components.transforms.steps import mask_of

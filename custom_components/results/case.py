@@ -19,8 +19,8 @@ from ..io.layouts.label_files import corrections_among
 from ..io.layouts.tree import file_source
 from ..io.points import MASK_POINT_KINDS
 from ..io.source import AUTOMATIC_MASK, CASE_RECORD, GIVEN_MASK, RESULT_MASK, RESULT_SCAN
-from ..reports.case import MEASUREMENTS, REPORT, THUMBNAIL
-from ..reports.dicom import DICOM_SEG, DICOM_SR
+from ..reports.case.dicom import DICOM_SEG, DICOM_SR
+from ..reports.case.files import MEASUREMENTS, REPORT, THUMBNAIL
 from ..tasks import Task
 from .lock import exclusive
 from .migrations import LEGACY_FILES, legacy_case

@@ -18,7 +18,7 @@ from ..io.source import AUTOMATIC_MASK, GIVEN_MASK, RESULT_MASK, reading
 from ..lesions.corrections import follow
 from ..lesions.evidence import Evidence, candidates_beside, centroid_of, lesions_in
 from ..lesions.pieces import box_of, piece_at, pieces_of
-from ..reports.result import AUTOMATIC, CORRECTED, GIVEN, POINTED
+from ..reports.case.result import AUTOMATIC, CORRECTED, GIVEN, POINTED
 from ..tasks.base import NO_CONTRAST, WRONG_BODY_PART
 from .case import CORRECTED_MASK, PROBABILITY, Case
 from .model_output import Outlines, read_probability

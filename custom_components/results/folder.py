@@ -11,10 +11,10 @@ from ..errors import Fault, UserError
 from ..io import read_json, write_json
 from ..io.layouts.tree import existing
 from ..io.source import CASE_RECORD, absolute
-from ..reports.case import MEASUREMENTS
-from ..reports.cohort import COHORT_FILES, write_cohort
-from ..reports.evaluation import EVALUATION_FILES, SUMMARY
-from ..reports.surface_errors import SURFACES
+from ..reports.case.files import MEASUREMENTS
+from ..reports.cohort.listing import COHORT_FILES, write_cohort
+from ..reports.evaluation.files import EVALUATION_FILES, SUMMARY
+from ..reports.evaluation.surface_errors import SURFACES
 from ..reports.written import RECORD, Written
 from ..tasks import Task, task_for
 from ..versions import versions

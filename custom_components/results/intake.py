@@ -11,7 +11,7 @@ from ..io import Source, Volume, content_digest, write_volume
 from ..io.digests import digest_of, opaque_key
 from ..io.labels.own_masks import models_own
 from ..io.source import AUTOMATIC_MASK, GIVEN_MASK, RESULT_MASK, RESULT_SCAN, absolute
-from ..reports.case import MEASUREMENTS
+from ..reports.case.files import MEASUREMENTS
 from .case import CORRECTED_MASK, NO_OUTPUTS, PROBABILITY, Case
 from .current_mask import Masks, conflict
 from .folder import ADVICE, Results

@@ -13,8 +13,8 @@ from ..io.layouts.folders import has_layout
 from ..io.layouts.patients import with_patients
 from ..io.layouts.tree import file_source
 from ..io.source import RESULT_MASK
-from ..reports.case import MEASUREMENTS
-from ..reports.result import CORRECTED
+from ..reports.case.files import MEASUREMENTS
+from ..reports.case.result import CORRECTED
 from ..tasks import Task
 from ..tasks.base import NO_CONTRAST, WRONG_BODY_PART
 from .case import Case

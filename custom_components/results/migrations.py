@@ -12,9 +12,9 @@ from ..io import read_json
 from ..io.digests import bytes_digest, joint_digest, opaque_key
 from ..io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ..io.source import AUTOMATIC_MASK, GIVEN_MASK, RESULT_MASK
-from ..reports.case import MEASUREMENTS, REPORT
-from ..reports.dicom import DICOM_SEG, DICOM_SR
-from ..reports.result import AUTOMATIC, CORRECTED, GIVEN, POINTED
+from ..reports.case.dicom import DICOM_SEG, DICOM_SR
+from ..reports.case.files import MEASUREMENTS, REPORT
+from ..reports.case.result import AUTOMATIC, CORRECTED, GIVEN, POINTED
 from ..tasks import Task
 from .record import DICOM_SEG_OUTPUT, DICOM_SR_OUTPUT, FLOW_SURFACE, MEASURES, PAGES, Record, ScanIdentity, Segmentation
 from .review import PlacedPoint, Review

@@ -8,7 +8,7 @@ from .. import __version__
 from ..errors import Fault, Notice, UserError
 from ..io import read_json, write_json
 from ..model.migrations import require_format
-from ..reports.result import VERDICT_KEYS
+from ..reports.case.result import VERDICT_KEYS
 
 FORMAT_VERSION = 1
 MEASURES, PAGES = "measures", "report"

@@ -13,10 +13,10 @@ from ..io import Volume, write_volume
 from ..io.labels.own_masks import models_own
 from ..io.source import CASE_RECORD, RESULT_MASK
 from ..reports import CaseResult, write_case
-from ..reports.case import MEASUREMENTS
-from ..reports.dicom import Maker, write_seg, write_sr
-from ..reports.result import AUTOMATIC, POINTED
-from ..reports.verdict import write_verdict
+from ..reports.case.dicom import Maker, write_seg, write_sr
+from ..reports.case.files import MEASUREMENTS
+from ..reports.case.result import AUTOMATIC, POINTED
+from ..reports.case.verdict import write_verdict
 from .case import CORRECTED_MASK, KEPT, OUTLINES, Case, review_keys
 from .current_mask import CurrentMask, Masks, current_mask
 from .folder import Results

@@ -8,7 +8,7 @@ from ..errors import Notice, UserError
 from ..io import Volume, read_json
 from ..matching import Visit
 from ..morphometry.grid import to_index
-from ..reports.case import MEASUREMENTS
+from ..reports.case.files import MEASUREMENTS
 from .case import Case
 from .current_mask import Masks
 from .folder import Results

@@ -20,10 +20,10 @@ from ..morphometry.aorta import POINT_KINDS
 from ..morphometry.doubt import Doubt
 from ..morphometry.result import no_flow_surface
 from ..reports import CaseResult
-from ..reports.aorta_summary import COMPARED, LAYOUT, aorta_finding, parts_of
-from ..reports.case import Page, aorta_page
-from ..reports.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
-from ..reports.dicom_groups import Groups, aorta_groups
+from ..reports.case.centrelines import SUFFIXES as CENTRELINE_SUFFIXES
+from ..reports.case.dicom_groups import Groups, aorta_groups
+from ..reports.case.files import Page, aorta_page
+from ..reports.cohort.aorta import COMPARED, LAYOUT, aorta_finding, parts_of
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, Task, emptied, wrong_body_part
 
 LUMEN, THROMBUS = 1, 2
@@ -111,7 +111,7 @@ class AortaTask(Task):
             f"or {THROMBUS_FREE} if these aortas have none."
         )
 
-    def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
+    def check_mask(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         if self.check_anatomy:
             if (part := body_part(scan)).has_brain and part.below_brain_mm < ARCH_BELOW_BRAIN_MM:
                 return emptied(mask), [wrong_body_part("it shows a brain and ends above the chest")]

@@ -16,10 +16,10 @@ from ..lesions.corrections import POINT_CODES
 from ..lesions.evidence import Evidence
 from ..morphometry import Morphometry
 from ..reports import CaseResult
-from ..reports.case import Page
-from ..reports.cohort import Layout
-from ..reports.dicom_groups import Groups
-from ..reports.result import AUTOMATIC, GIVEN, POINTED
+from ..reports.case.dicom_groups import Groups
+from ..reports.case.files import Page
+from ..reports.case.result import AUTOMATIC, GIVEN, POINTED
+from ..reports.cohort.listing import Layout
 from ..transforms.centres import bright_and_unlabelled, patch_centres
 
 NO_CONTRAST, WRONG_BODY_PART = "no_contrast", "wrong_body_part"
@@ -60,7 +60,7 @@ class Task(ABC):
         """The part of a scan in RAS order that a network needs to see."""
         return scan
 
-    def shown(self, scan: Volume) -> Volume:
+    def inference_region(self, scan: Volume) -> Volume:
         """What inference shows a network of a scan in RAS order."""
         return self.region(scan)
 
@@ -89,7 +89,7 @@ class Task(ABC):
         """What labels with these volumes would teach wrongly, if each is taken to be complete."""
         return None
 
-    def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
+    def check_mask(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         """A model's mask, less what cannot be true of this scan, and why."""
         return mask, []
 

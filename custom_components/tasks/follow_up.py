@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..matching import Comparison, Visit, compare_aortas, compare_lesions
-from ..reports.growth_pictures import aorta_growth_pictures, lesion_growth_pictures
+from ..reports.growth.pictures import aorta_growth_pictures, lesion_growth_pictures
 from .aorta import AortaTask
 from .base import Task
 from .head import HeadTask

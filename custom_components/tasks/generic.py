@@ -11,9 +11,9 @@ from ..metrics.cases import measure_rows
 from ..morphometry import Morphometry, measure_regions
 from ..morphometry.regions import KEYS
 from ..reports import CaseResult
-from ..reports.case import Page, regions_page
-from ..reports.cohort import Headline, Layout, part_cells
-from ..reports.dicom_groups import Groups, region_groups
+from ..reports.case.dicom_groups import Groups, region_groups
+from ..reports.case.files import Page, regions_page
+from ..reports.cohort.listing import Headline, Layout, part_cells
 from .base import Task
 
 

@@ -18,9 +18,9 @@ from ..metrics.cases import score_lesions
 from ..morphometry import Morphometry, measure_lesions
 from ..reports import CaseResult
 from ..reports.additions import POSITION_COLUMNS
-from ..reports.case import Page, lesions_page
-from ..reports.cohort import Headline, Layout, grouped_reasons
-from ..reports.dicom_groups import Groups, lesion_groups
+from ..reports.case.dicom_groups import Groups, lesion_groups
+from ..reports.case.files import Page, lesions_page
+from ..reports.cohort.listing import Headline, Layout, grouped_reasons
 from ..transforms.centres import aneurysm_look_alikes, bright_and_unlabelled, patch_centres
 from ..voxels import ALL_NEIGHBOURS, crop
 from .base import NO_CONTRAST, NO_CONTRAST_FINDING, WRONG_BODY_PART, Task, emptied, wrong_body_part
@@ -92,8 +92,8 @@ class HeadTask(Task):
     def region(self, scan: Volume) -> Volume:
         return without_neck_and_chest(scan)
 
-    def shown(self, scan: Volume) -> Volume:
-        """A trunk would take many minutes at a head's resolution, and ``review`` would then empty its mask."""
+    def inference_region(self, scan: Volume) -> Volume:
+        """A trunk would take many minutes at a head's resolution, and ``check_mask`` would then empty its mask."""
         glance = Volume(scan.array[::3, ::3], scan.affine @ np.diag([3, 3, 1, 1]))  # spares a head the full look
         return crop(scan, (slice(0, 8),) * 3) if self._is_trunk(glance) and self._is_trunk(scan) else self.region(scan)
 
@@ -105,7 +105,7 @@ class HeadTask(Task):
         bright = np.flatnonzero(bright_and_unlabelled(image, label))
         return patch_centres(lesions, [bright, *aneurysm_look_alikes(image, label)])
 
-    def review(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
+    def check_mask(self, mask: Volume, scan: Volume, *, pointed: bool = False) -> tuple[Volume, list[Notice]]:
         if self._is_trunk(scan):
             return emptied(mask), [wrong_body_part("it shows fat or lung and no brain")]
         return mask, []

@@ -14,8 +14,8 @@ from ..errors import Fault, UserError
 from ..io import Volume, atomic_path, read_json, write_json
 from ..io.digests import digest_of
 from ..io.labels.partial import as_drawn
+from ..model.pipeline import steps_of
 from ..resample import Grid, resample_label
-from ..runtime.pipeline import steps_of
 from ..tasks import Task
 from ..transforms.steps import Data
 from ..transforms.working_grid import to_working_grid

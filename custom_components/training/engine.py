@@ -19,10 +19,10 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.utils.data import DataLoader
 
 from ..errors import Fault, UserError
+from ..events import silence_ignite
 from ..losses.calling import Loss, start_epoch, takes_heads
 from ..networks import MTMU, CACUNet
-from ..runtime.events import silence_ignite
-from ..runtime.ranks import choose_device, gather, rank, world_size
+from ..ranks import choose_device, gather, rank, world_size
 from .objective import Objective
 from .patches import Patches
 from .precision import half_type

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import Fault, UserError
 from ..model import Recipe
 from ..model.store import CHECKPOINT, WEIGHTS, keep_earlier_model
-from ..runtime.ranks import gather, rank
+from ..ranks import gather, rank
 from .progress import Progress
 
 logger = logging.getLogger(__name__)

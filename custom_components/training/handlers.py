@@ -5,7 +5,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from ..runtime.ranks import progress, rank
+from ..ranks import progress, rank
 
 
 class ProgressBar:

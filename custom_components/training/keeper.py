@@ -13,7 +13,7 @@ from ..io import write_json
 from ..model import Recipe
 from ..model.card import Card, Provenance
 from ..model.store import RUN, publish, weights_digest, weights_of
-from ..runtime.ranks import gather, rank, world_size
+from ..ranks import gather, rank, world_size
 from ..versions import versions
 from .engine import Trainer
 from .progress import REFINEMENT, WARM_UP, Progress

@@ -18,8 +18,8 @@ from ..io import Volume
 from ..io.hounsfield import AIR_HU
 from ..io.labels.partial import as_drawn
 from ..model import Recipe
+from ..ranks import rank, world_size
 from ..resample import Grid
-from ..runtime.ranks import rank, world_size
 from ..transforms.pointer import plausible_click, pointer
 from ..transforms.working_grid import normalise, slices_to_repeat
 from .cache import CachedCase

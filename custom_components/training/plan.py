@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .. import __version__
+from ..datasets.inputs import Inputs
+from ..datasets.inspection import Facts
+from ..datasets.split import split_cases
 from ..io import LabelledCase
 from ..model.card import LABEL_KINDS, SPLITS, Card, Provenance
-from ..runtime.dataset import Inputs
-from ..runtime.inspection import Facts
-from ..runtime.split import split_cases
 from ..simulation.manifest import is_simulated
 
 SIMULATED, UNREVIEWED = "simulated", "unreviewed"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import Fault, UserError
 from ..model import Recipe
-from ..runtime.ranks import world_size
+from ..ranks import world_size
 
 SHARED_MEMORY = Path("/dev/shm")
 BYTES_A_VOXEL = 9  # two channels of float32, and the label

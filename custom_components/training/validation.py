@@ -12,11 +12,11 @@ from ignite.metrics import Metric
 from torch import nn
 
 from ..errors import Fault, UserError
+from ..events import ScanEvents
 from ..inferers import infer
 from ..io.labels.partial import as_drawn, comparable
 from ..model import Recipe
-from ..runtime.events import ScanEvents
-from ..runtime.ranks import gather, shared_map
+from ..ranks import gather, shared_map
 from ..transforms.steps import foreground_probabilities
 from ..transforms.working_grid import classify, normalise
 from .cache import CachedCase

@@ -2,14 +2,14 @@
 
 from .augmentation import RandScaleHounsfieldd
 from .high_pass import GaussianHighPass
-from .steps import LoadScand, MeasureMaskd, RestoreMaskd, ReviewMaskd, ToWorkingGridd
+from .steps import CheckMaskd, LoadScand, MeasureMaskd, RestoreMaskd, ToWorkingGridd
 
 __all__ = [
+    "CheckMaskd",
     "GaussianHighPass",
     "LoadScand",
     "MeasureMaskd",
     "RandScaleHounsfieldd",
     "RestoreMaskd",
-    "ReviewMaskd",
     "ToWorkingGridd",
 ]

@@ -95,14 +95,14 @@ class RestoreMaskd(Transform):
         return data | beliefs | {"pred": as_pred(to_scan_grid(found, Grid.of(data["scan"]))), "warnings": warnings}
 
 
-class ReviewMaskd(Transform):
-    """Lets a task's ``review`` reject or amend the mask, as for a scan of another part of the body."""
+class CheckMaskd(Transform):
+    """Lets a task's ``check_mask`` reject or amend the mask, as for a scan of another part of the body."""
 
-    def __init__(self, review: Callable[..., tuple[Volume, list[Notice]]]) -> None:
-        self.review = review
+    def __init__(self, check: Callable[..., tuple[Volume, list[Notice]]]) -> None:
+        self.check = check
 
     def __call__(self, data: Data) -> Data:
-        mask, warnings = self.review(mask_of(data), data["scan"], pointed=bool(_choosing(data)))
+        mask, warnings = self.check(mask_of(data), data["scan"], pointed=bool(_choosing(data)))
         return data | {"pred": as_pred(mask), "warnings": [*warnings, *data.get("warnings", ())]}
 
 

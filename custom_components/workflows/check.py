@@ -1,8 +1,8 @@
 """Checking a labelled data set."""
 
-from ..runtime.dataset import Inputs
-from ..runtime.inspection import inspect_all, read_case, refuse, summarise, undeclared_labels
-from ..runtime.split import split_cases
+from ..datasets.inputs import Inputs
+from ..datasets.inspection import inspect_all, read_case, refuse, summarise, undeclared_labels
+from ..datasets.split import split_cases
 
 
 def check(inputs: Inputs) -> None:

@@ -11,7 +11,7 @@ from ..io import read_json
 from ..metrics import SCORES
 from ..metrics.statistics import bootstrap_interval, describe, holm, paired_p_value
 from ..model.migrations import require_format
-from ..reports import evaluation
+from ..reports.evaluation import files as evaluation
 from ..reports.pages import write_page
 from ..reports.written import Written
 

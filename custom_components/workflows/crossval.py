@@ -9,16 +9,16 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
+from ..config.bundles import config_files, run_config
+from ..datasets import Inputs
+from ..datasets.inspection import inspect_all, read_case, refuse, undeclared_labels
+from ..datasets.split import patient_groups
 from ..errors import Fault, UserError
 from ..io import LabelledCase, read_json, write_json
 from ..io.labels.partial import THROMBUS_FREE
 from ..model.stored import FOLDS_FILE, StoredModel
 from ..networks.catalogue import NETWORKS
 from ..rules import whole
-from ..runtime import Inputs
-from ..runtime.bundles import config_files, run_config
-from ..runtime.inspection import inspect_all, read_case, refuse, undeclared_labels
-from ..runtime.split import patient_groups
 from .evaluation import describe_model
 
 FORMAT_VERSION = 1

@@ -4,8 +4,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from ..config.bundles import run_config
+from ..locations import BUNDLES
 from ..rules import one_of
-from ..runtime.bundles import BUNDLES, run_config
 from ..tasks import SHIPPED
 from .simulate import simulate
 

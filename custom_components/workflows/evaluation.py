@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from .. import __version__
+from .. import __version__, ranks
+from ..datasets import Inputs
+from ..datasets.unseen import choose_cases, stated_split
 from ..errors import Fault, UserError
 from ..io import LabelledCase, Source, Volume, content_digest, file_digest, find_masks, read_json, source_of, write_json
 from ..io.atomic import writing
@@ -24,18 +26,16 @@ from ..metrics.cases import NOT_DRAWN, score_labels
 from ..model.card import Card
 from ..morphometry import Morphometry
 from ..networks.cost import count_multiply_adds, count_parameters
-from ..reports.case import MEASUREMENTS, REPORT
-from ..reports.cohort import COHORT_FILES
-from ..reports.evaluation import EVALUATION_FILES, FORMAT_VERSION, write_evaluation
-from ..reports.result import AUTOMATIC, POINTED
-from ..reports.surface_errors import SURFACES, write_lesion_errors, write_structure_errors
+from ..reports.case.files import MEASUREMENTS, REPORT
+from ..reports.case.result import AUTOMATIC, POINTED
+from ..reports.cohort.listing import COHORT_FILES
+from ..reports.evaluation.files import EVALUATION_FILES, FORMAT_VERSION, write_evaluation
+from ..reports.evaluation.surface_errors import SURFACES, write_lesion_errors, write_structure_errors
 from ..results.case import Case
 from ..results.folder import SCORES, Results, Status, case_holding
+from ..results.jobs import Outcome, conclude, run_jobs, running
 from ..results.record import Segmentation
 from ..results.visit import saved_surfaces
-from ..runtime import Inputs, ranks
-from ..runtime.cohort import Outcome, conclude, run_jobs, running
-from ..runtime.unseen import choose_cases, stated_split
 from ..tasks import Task
 from ..tasks.base import WRONG_BODY_PART
 from .inference import Inference

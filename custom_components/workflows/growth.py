@@ -16,17 +16,17 @@ from ..io.dicom.study_date import study_date
 from ..io.visits import Listed, read_visits
 from ..matching import Comparison, Mismatch, Visit
 from ..memory import is_out_of_memory, out_of_memory
-from ..reports.growth import FAILED, INDEX, ONE_VISIT, GrowthFolder, Pair
+from ..reports.growth.files import FAILED, INDEX, ONE_VISIT, GrowthFolder, Pair
 from ..reports.written import Written
 from ..results.case import Case
 from ..results.folder import Results
 from ..results.lock import claim
+from ..results.outliner import stored_outliner
 from ..results.review import EXCLUDED
 from ..results.sources import ScanFile
 from ..results.update import Request
 from ..results.visit import visit_of
 from ..rules import suggestion
-from ..runtime.outliner import stored_outliner
 from ..tasks.follow_up import FollowUp, follow_up_of
 from .update import scans_in
 

@@ -11,9 +11,12 @@ from typing import Any
 from monai.transforms import Compose
 from torch import nn
 
-from .. import __version__
+from .. import __version__, ranks
 from ..config.parts import INFERENCE_PARTS, parts_digest
+from ..datasets import Inputs
+from ..datasets.inputs import required_path
 from ..errors import Fault, UserError
+from ..events import ScanEvents
 from ..io import Source, Volume
 from ..io.digests import digest_of
 from ..io.layouts.discovery import unread_files
@@ -21,21 +24,18 @@ from ..io.points import MASK_POINT_KINDS, Point, points_for
 from ..io.source import AUTOMATIC_MASK
 from ..lesions.evidence import FORMAT_VERSION as EVIDENCE_VERSION
 from ..model import StoredModel
+from ..model.pipeline import Pipeline, measured, steps_of
 from ..reports import CaseResult
-from ..reports.cohort import COHORT_FILES
+from ..reports.cohort.listing import COHORT_FILES
 from ..results.case import Case
 from ..results.folder import Results, Status
 from ..results.intake import follow_renamed_scans, is_of_something_else, store_segmentation
+from ..results.jobs import Outcome, conclude, run_jobs, running, tabulating
+from ..results.outliner import ScanOutliner, image_mean
 from ..results.record import Segmentation, outputs_named, stored_notices
 from ..results.review import Review
 from ..results.sources import ScanFile
 from ..results.update import Request, update_case
-from ..runtime import Inputs, ranks
-from ..runtime.cohort import Outcome, conclude, run_jobs, running, tabulating
-from ..runtime.dataset import required_path
-from ..runtime.events import ScanEvents
-from ..runtime.outliner import ScanOutliner, image_mean
-from ..runtime.pipeline import Pipeline, measured, steps_of
 from ..transforms import MeasureMaskd
 from ..transforms.steps import Data, as_pred, evidence_of, mask_of
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import Fault, UserError
 from ..io.atomic import writing
-from ..runtime.bundles import BUNDLES
+from ..locations import BUNDLES
 from ..tasks import SHIPPED
 
 

@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from .. import ranks
+from ..datasets import Inputs
+from ..datasets.inputs import required_path
 from ..errors import UserError
 from ..io import Source, find_masks, find_scans
 from ..io.layouts.folders import scans_beside
 from ..io.layouts.references import pair_by_name, scan_of, scans_of, why_unrelated
 from ..io.points import Point, points_for
 from ..io.source import RESULT_MASK
-from ..reports.cohort import COHORT_FILES
+from ..reports.cohort.listing import COHORT_FILES
 from ..results.case import CORRECTED_MASK, Case
 from ..results.folder import Results, case_holding
 from ..results.intake import import_case, import_mask, is_of_something_else, was_copied_from
+from ..results.jobs import Outcome, conclude, run_jobs, running, tabulating
+from ..results.outliner import stored_outliner
 from ..results.record import outputs_named
 from ..results.sources import ScanFile
 from ..results.update import Request, update_case
-from ..runtime import Inputs, ranks
-from ..runtime.cohort import Outcome, conclude, run_jobs, running, tabulating
-from ..runtime.dataset import required_path
-from ..runtime.outliner import stored_outliner
 
 MEASUREMENT = "measurement"
 CORRECTION_OF = re.compile(

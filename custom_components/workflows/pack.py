@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..config.bundles import task_of
 from ..config.call_stack import PACKED_ROOT
 from ..config.flags import is_path
 from ..config.references import references
 from ..errors import Fault, UserError
 from ..io import atomic_path, read_json
+from ..locations import BUNDLES, PACKAGE_FOLDER
 from ..model.card import Card
 from ..model.model_card import data_notice, model_metadata, with_performance, without_dead_links
 from ..model.store import CARD, DATA_LICENCE, WEIGHTS, read_model
 from ..networks.catalogue import NETWORKS
-from ..reports.evaluation import SUMMARY
-from ..runtime.bundles import BUNDLES, PACKAGE_FOLDER, task_of
+from ..reports.evaluation.files import SUMMARY
 from ..tasks import SHIPPED
 
 SOURCE_SUFFIXES = {".py", ".html", ".css", ".js", ".txt"}

@@ -9,7 +9,7 @@ from torch import nn
 from ..io import Volume
 from ..io.points import point
 from ..model import StoredModel
-from ..runtime.pipeline import Pipeline
+from ..model.pipeline import Pipeline
 from ..tasks import task_for
 from ..transforms.steps import mask_of
 

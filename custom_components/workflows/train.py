@@ -8,7 +8,10 @@ from typing import Any
 
 from torch import nn
 
+from .. import ranks
 from ..config.parts import PREPROCESSING, parts_digest, training_digests
+from ..datasets import Inputs
+from ..datasets.inspection import Facts, inspect_all, is_outer_wall, read_case, refuse, summarise, undeclared_labels
 from ..errors import Fault, UserError
 from ..inferers.pointed import takes_points
 from ..io import LabelledCase
@@ -20,8 +23,6 @@ from ..model.card import SPLITS, Card
 from ..model.recipe import ARCHITECTURE
 from ..model.store import inherit_data_licence, load_model, read_card
 from ..results.lock import claim
-from ..runtime import Inputs, ranks
-from ..runtime.inspection import Facts, inspect_all, is_outer_wall, read_case, refuse, summarise, undeclared_labels
 from ..training import Trainer, Validator
 from ..training.cache import CachedCase
 from ..training.folder import Identity, resumable, set_aside

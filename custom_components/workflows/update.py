@@ -8,12 +8,12 @@ from pathlib import Path
 from ..io import Source, find_scans
 from ..io.layouts.references import scans_of
 from ..io.source import VOLUME_SUFFIXES, absolute, has_suffix
-from ..reports.cohort import COHORT_FILES
+from ..reports.cohort.listing import COHORT_FILES
 from ..results.folder import Results
+from ..results.jobs import conclude, run_jobs, running, tabulating, update_job
+from ..results.outliner import stored_outliner
 from ..results.sources import ScanFile
 from ..results.update import Request
-from ..runtime.cohort import conclude, run_jobs, running, tabulating, update_job
-from ..runtime.outliner import stored_outliner
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from custom_components import segment
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_scan, source_of, write_volume
-from custom_components.runtime.bundles import BUNDLES
+from custom_components.locations import BUNDLES
 from custom_components.simulation.simulators import simulate_case
 from custom_components.tasks import HeadTask
 from custom_components.voxels import bounding_box, crop
@@ -100,7 +100,7 @@ def test_dark_band_of_metal_does_not_lose_the_sac(tmp_path):
 def test_thrombus_guessed_on_a_plain_scan_joins_the_lumen():
     scan, label = simulate_case(TASKS[AORTA], (77, 1), protocol="plain")
     guessed = np.where(ndimage.binary_erosion(label.array, iterations=2), 1, 2 * (label.array > 0)).astype(np.uint8)
-    assert np.array_equal(TASKS[AORTA].review(Volume(guessed, label.affine), scan)[0].array, label.array)
+    assert np.array_equal(TASKS[AORTA].check_mask(Volume(guessed, label.affine), scan)[0].array, label.array)
 
 
 def test_plain_scan_has_a_diameter_and_no_lumen_or_thrombus(tmp_path):

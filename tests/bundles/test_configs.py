@@ -4,7 +4,7 @@ import zipfile
 import pytest
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
-from custom_components.runtime.bundles import BUNDLES
+from custom_components.locations import BUNDLES
 from custom_components.workflows.pack import pack
 from tests.toys import AORTA, BOTH, HEAD, TINY, read, recipe_of, run, toy_scan, train, voxels, write_dataset
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import ndimage
 from skimage.measure import find_contours
 
+from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.io import Volume, find_labelled, find_masks, find_scans, label_of, read_scan, source_of
-from custom_components.runtime import Inputs
 from custom_components.workflows.check import check
 from tests.bundles.test_label_forms import AFFINE, HU, LABEL, LUMEN, THROMBUS, files, other_seg
 from tests.io.writers import LPS, make_affine, write_dicom_series, write_nifti, write_rtstruct, write_stl

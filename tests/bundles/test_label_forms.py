@@ -8,9 +8,9 @@ import numpy as np
 import pydicom
 import pytest
 
+from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.io import Volume, label_of, read_mask, read_scan, source_of, write_dicom_seg
-from custom_components.runtime import Inputs
 from custom_components.workflows.check import check
 from tests.io.structured_reports import table_of
 from tests.io.writers import (

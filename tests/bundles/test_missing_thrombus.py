@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.io import Volume, read_mask, read_scan, source_of
-from custom_components.runtime import Inputs
-from custom_components.runtime.bundles import BUNDLES
+from custom_components.locations import BUNDLES
 from custom_components.simulation.simulators import simulate_case
 from custom_components.workflows.check import check
 from custom_components.workflows.crossval import crossval

@@ -18,10 +18,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from custom_components import segment
 from custom_components.config import call_stack
+from custom_components.config.bundles import config_files
 from custom_components.errors import UserError
 from custom_components.io import write_json
+from custom_components.locations import BUNDLES
 from custom_components.model.store import load_model
-from custom_components.runtime.bundles import BUNDLES, config_files
 from custom_components.workflows.pack import pack
 from tests import own_parts
 from tests.own_parts import Watcher

@@ -18,8 +18,8 @@ from packaging.requirements import Requirement
 
 from custom_components import __version__, segment
 from custom_components.errors import UserError
+from custom_components.locations import BUNDLES
 from custom_components.model.store import load_model
-from custom_components.runtime.bundles import BUNDLES
 from custom_components.workflows.pack import pack
 from tests.toys import AORTA, BOTH, HEAD, REPOSITORY, cli, command, read, refusal, run, succeeds, voxels
 

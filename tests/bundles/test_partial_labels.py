@@ -5,10 +5,10 @@ import pytest
 import torch
 from monai.losses import DiceCELoss
 
+from custom_components.datasets import Inputs
 from custom_components.io.labels.partial import ANY_LABEL, NOT_FIRST, UNKNOWN
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.losses.calling import call_loss
-from custom_components.runtime import Inputs
 from custom_components.workflows.check import check
 from tests.io.writers import AXIS_ORDERS, write_nifti
 from tests.toys import AORTA, TASKS, run, table, toy_scan, train

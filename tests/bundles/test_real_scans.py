@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from custom_components import segment
-from custom_components.runtime.bundles import BUNDLES
+from custom_components.locations import BUNDLES
 from tests.toys import AORTA, BOTH, HEAD, dice, read, run, voxels
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.io import read_mask, source_of, write_json
-from custom_components.runtime import Inputs
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, TASKS, toy_scan
 

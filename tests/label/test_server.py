@@ -311,7 +311,10 @@ def test_unticking_pretrained_trains_fresh_weights_and_keeps_the_served_model(se
     models = server.models(AORTA)
     (models / "data_license.txt").write_text("Credit to A.")
     before, recipe = weights(models), read(models / "recipe.json")["recipe"]
-    server.train(AORTA, **server.options("trainers", AORTA) | {"max_epochs": 2, "pretrained": False, "partial_labels": "thrombus_free"})
+    server.train(
+        AORTA,
+        **server.options("trainers", AORTA) | {"max_epochs": 2, "pretrained": False, "partial_labels": "thrombus_free"},
+    )
     card, kept = read(models / "recipe.json"), max((models / "earlier").iterdir())
     assert card["recipe"] == recipe | {"epochs": 2}
     assert (card["provenance"]["fine_tuned_from"], card["provenance"]["other_scans"]) == (None, 2)

@@ -6,7 +6,7 @@ from custom_components.lesions.evidence import Candidate, Evidence, Lesion, Outl
 from custom_components.metrics.cases import score_lesions
 from custom_components.metrics.froc import froc
 from custom_components.morphometry import measure_lesions
-from custom_components.reports.surface_errors import lesion_pairs
+from custom_components.reports.evaluation.surface_errors import lesion_pairs
 
 AFFINE = np.diag([-1.0, 1, 1, 1])
 

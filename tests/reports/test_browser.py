@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from custom_components.reports.verdict import write_verdict
+from custom_components.reports.case.verdict import write_verdict
 from tests.reports.writing import write_case, write_cohort
 
 HOSTILE = 'site 1/患者 #2?<img src=x onerror="window.ran=1"><script>window.ran=1<!--'

@@ -9,9 +9,9 @@ import pytest
 
 from custom_components.io import Volume, label_of, read_mask, read_scan, source_of
 from custom_components.io.dicom.report import SNOMED
-from custom_components.reports import dicom_groups
-from custom_components.reports.aorta_summary import KEYS, parts_of
-from custom_components.reports.dicom import DICOM_SEG, DICOM_SR, Maker, write_seg, write_sr
+from custom_components.reports.case import dicom_groups
+from custom_components.reports.case.dicom import DICOM_SEG, DICOM_SR, Maker, write_seg, write_sr
+from custom_components.reports.cohort.aorta import KEYS, parts_of
 from custom_components.tasks import AortaTask, GenericTask, HeadTask
 from tests.io.checks import AFFINE, HU, LABELS, MASK
 from tests.io.structured_reports import children, code_of, groups_of, table_of

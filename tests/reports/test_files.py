@@ -14,7 +14,7 @@ import trimesh
 from custom_components.errors import Notice
 from custom_components.io.atomic import write_json
 from custom_components.io.volume import Volume
-from custom_components.reports.stl import write_surfaces
+from custom_components.reports.case.stl import write_surfaces
 from custom_components.reports.tables import write_csv
 from custom_components.reports.written import Written
 from tests.reports.writing import write_case, write_cohort
@@ -50,7 +50,7 @@ def test_a_case_without_its_scan_has_every_file(aorta, tmp_path):
     head = {"format_version": 3, "case": "aorta", "bundle": "aaa_cacunet", "finding": "a sac", "model": None}
     head |= {"mask_source": "given", "verdict": None, "reviewer": None, "review_note": None}
     said = {"warnings": aorta.warnings, "warning_codes": ["test"], "notes": aorta.morphometry.notes}
-    said |= {"note_codes": ["no_bifurcation"], **aorta.review.as_json()}
+    said |= {"note_codes": ["no_bifurcation"], **aorta.review_score.as_json()}
     assert content == {**head, **said, **aorta.morphometry.values}
     assert "No model was run" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.image import imread
 
-from custom_components.reports import pictures
-from custom_components.reports.slices import STANDARD_PLANES, Plane, direction_letters, draw_plane
+from custom_components.reports.case import pictures
+from custom_components.reports.case.slices import STANDARD_PLANES, Plane, direction_letters, draw_plane
 from tests.morphometry.shapes import axes, ellipsoid, rod, union, voxelise
 from tests.toys import AORTA, TASKS
 

@@ -8,8 +8,8 @@ import pytest
 from custom_components.errors import Notice
 from custom_components.morphometry import Morphometry
 from custom_components.morphometry.doubt import Doubt
-from custom_components.reports.case import points_line
-from custom_components.reports.review import review_of
+from custom_components.reports.case.files import points_line
+from custom_components.reports.case.score import review_score_of
 from tests.io.writers import write_nifti
 from tests.toys import AORTA, BOTH, HEAD, read, run, table, toy_scan
 
@@ -21,24 +21,28 @@ def lesion(confidence, pointed=False):
 
 
 def test_doubts_add_up_like_chances_and_come_heaviest_first():
-    review = review_of(Morphometry({}, doubts=[Doubt("a", 0.2, "A."), Doubt("b", 0.5, "B."), Doubt("c", 0.01, "")]), [])
+    review = review_score_of(
+        Morphometry({}, doubts=[Doubt("a", 0.2, "A."), Doubt("b", 0.5, "B."), Doubt("c", 0.01, "")]), []
+    )
     assert review.as_json() == {"review_score": 0.6, "review_reasons": ["B.", "A."], "review_codes": ["b", "a"]}
 
 
 def test_a_warning_counts_by_its_code_and_a_task_may_weigh_it_less():
-    assert review_of(Morphometry({}), [Notice("simulation_only", "The scan shows no arterial contrast.")]).score == 0
-    assert review_of(Morphometry({}), [PLAIN]).score == 0.7
-    assert review_of(Morphometry({}, doubts=[Doubt(PLAIN.code, 0.15, "")]), [PLAIN]).score == 0.15
+    assert (
+        review_score_of(Morphometry({}), [Notice("simulation_only", "The scan shows no arterial contrast.")]).score == 0
+    )
+    assert review_score_of(Morphometry({}), [PLAIN]).score == 0.7
+    assert review_score_of(Morphometry({}, doubts=[Doubt(PLAIN.code, 0.15, "")]), [PLAIN]).score == 0.15
 
 
 def test_a_lesion_that_is_sure_or_pointed_at_or_from_no_model_raises_no_doubt():
     lesions = [lesion(0.99), lesion(0.3, pointed=True), lesion(None)]
-    assert review_of(Morphometry({"lesions": lesions, "model_doubt": None}), []).score == 0
+    assert review_score_of(Morphometry({"lesions": lesions, "model_doubt": None}), []).score == 0
 
 
 def test_the_models_doubts_are_all_named_and_count_once():
     mark = {"number": 1, "confidence": 0.4, "point_ras_mm": [0, 0, 0]}
-    review = review_of(Morphometry({"lesions": [lesion(0.5)], "candidates": [mark], "model_doubt": 0.5}), [])
+    review = review_score_of(Morphometry({"lesions": [lesion(0.5)], "candidates": [mark], "model_doubt": 0.5}), [])
     assert {doubt.code for doubt in review.doubts} == {"low_confidence", "candidate", "model_doubt"}
     assert review.score == pytest.approx(review.doubts[0].weight, abs=0.001)
 

@@ -15,7 +15,7 @@ from custom_components.io.points import LESION_KINDS, read_points
 from custom_components.lesions.evidence import Candidate, Evidence, Lesion
 from custom_components.morphometry.aorta import POINT_KINDS
 from custom_components.morphometry.grid import sample, world_bounds
-from custom_components.reports.viewer import view_of
+from custom_components.reports.case.viewer import view_of
 from tests.reports.test_browser import NO_WEBGL, SCREENS, colours, opened, overflowing, page, settle  # noqa: F401
 from tests.reports.writing import write_case
 from tests.toys import AORTA, HEAD, TASKS

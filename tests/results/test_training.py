@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from custom_components import cli
+from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.model.store import read_card
-from custom_components.runtime import Inputs
 from custom_components.workflows.check import check
 from tests.results.study import Study, cubes, save
 from tests.toys import HEAD, TASKS, as_printed, read, refusal, succeeds, table, toy_scan, train

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from custom_components.io import read_json
+from custom_components.locations import BUNDLES
 from custom_components.losses import HierarchicalDiceLoss
 from custom_components.model.store import read_model
-from custom_components.runtime.bundles import BUNDLES
 from custom_components.workflows.pack import pack
 from starters import __main__ as trainer
 from starters import aorta, clutter

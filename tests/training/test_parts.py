@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from custom_components.datasets.split import split_cases
 from custom_components.errors import UserError
 from custom_components.io import LabelledCase, Source, Volume
 from custom_components.model.store import network_of
-from custom_components.runtime.split import split_cases
 from custom_components.training.cache import CachedCase
 from custom_components.training.objective import Objective
 from custom_components.training.patches import Patches

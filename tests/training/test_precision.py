@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from custom_components.locations import BUNDLES
 from custom_components.model.store import load_model
 from custom_components.networks import MTMU
 from custom_components.networks.mf_block import MFBlock
-from custom_components.runtime.bundles import BUNDLES
 from custom_components.training import engine
 from custom_components.training.precision import half_type
 from tests.toys import AORTA, HEAD, TINY, read, run, weights, write_dataset

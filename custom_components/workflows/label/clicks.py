@@ -9,8 +9,8 @@ from torch import nn
 from ...errors import UserError
 from ...io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ...lesions.corrections import NOTHING_AT_POINT
+from ...model.pointing import follow_points
 from ...rules import one_of
-from ...runtime.pointing import follow_points
 from ...transforms.steps import Data
 
 KINDS = {"foreground": ANEURYSM, "background": NOT_ANEURYSM}

@@ -11,8 +11,8 @@ from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.utils.others.generic import file_ext
 
 from ...io.source import NIFTI_SUFFIXES
+from ...model.pipeline import is_measuring
 from ...model.store import read_card
-from ...runtime.pipeline import is_measuring
 from ...transforms.steps import Data
 from .clicks import RELEASE, RELEASES, follow_clicks, stated_release
 from .masks import viewer_affine, write_like_scan

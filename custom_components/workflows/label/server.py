@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from ...config.bundles import bundle_folder
 from ...errors import Fault, UserError
 from ...io import write_bytes, write_text
 from ...io.digests import bytes_digest
+from ...locations import BUNDLES
 from ...model.store import WEIGHTS, read_model
-from ...runtime.bundles import BUNDLES, bundle_folder
 from ...tasks import SHIPPED
 from ..pack import pack
 from .served import retire

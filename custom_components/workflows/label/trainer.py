@@ -12,13 +12,13 @@ import psutil
 from monailabel.tasks.train.bundle import BundleTrainTask
 
 from ...config.references import literal
+from ...datasets import Inputs
 from ...errors import Fault, UserError
 from ...io import read_json, write_json
 from ...io.labels.partial import KINDS
 from ...model.store import RUN, WEIGHTS, read_model
 from ...networks.catalogue import SCALED_BY_WIDTH
 from ...rules import BOOLEAN, number, one_of, whole
-from ...runtime import Inputs
 from ...tasks import SHIPPED
 from ..check import check
 from .served import serve_instead

@@ -15,10 +15,10 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from ...errors import Fault, UserError
 from ...io.points import point
 from ...morphometry.grid import world_bounds
-from ...reports.case import REPORT
-from ...reports.cohort import COHORT_FILES, INDEX, TABLE
+from ...reports.case.files import REPORT
+from ...reports.case.viewer import view_of
+from ...reports.cohort.listing import COHORT_FILES, INDEX, TABLE
 from ...reports.pages import render
-from ...reports.viewer import view_of
 from ...results.folder import Results
 from ...results.lock import REVIEW_ROLE, exclusive
 from ..guard import is_own_request

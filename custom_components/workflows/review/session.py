@@ -17,15 +17,15 @@ from ...io.points import ANEURYSM, NOT_ANEURYSM, Point
 from ...io.source import AUTOMATIC_MASK
 from ...lesions.corrections import NOTHING_AT_POINT, Contradiction
 from ...reports import CaseResult
-from ...reports.case import MEASUREMENTS, REPORT
+from ...reports.case.files import MEASUREMENTS, REPORT
 from ...results.case import Case, Changed, listing_of, review_keys
 from ...results.current_mask import Masks
 from ...results.folder import Results, Status
+from ...results.jobs import ATTEMPTS, fail
+from ...results.outliner import stored_outliner
 from ...results.record import MEASURES, PAGES, ScanIdentity
 from ...results.review import Review
 from ...results.update import Describe, Draft, Request, needs_computing, restate, update_case
-from ...runtime.cohort import ATTEMPTS, fail
-from ...runtime.outliner import stored_outliner
 
 SCANS_IN_MEMORY = 2  # for two tabs
 

@@ -11,7 +11,7 @@ from trimesh.grouping import group_rows
 from custom_components.errors import UserError
 from custom_components.io.points import Point
 from custom_components.morphometry import measure_aorta, measure_lesions
-from custom_components.reports.aorta_summary import aorta_finding
+from custom_components.reports.cohort.aorta import aorta_finding
 
 from ..shapes import HEAD_GRIDS, angiogram, axes, between, ellipsoid, half_ring, points_of, rod, union, voxelise
 

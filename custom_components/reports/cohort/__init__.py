@@ -1,0 +1,1 @@
+"""The table and the list of a results folder."""
