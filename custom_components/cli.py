@@ -346,7 +346,10 @@ def _refuse_unknown(name: str, words: list[str]) -> None:
     if name not in COMMANDS:
         raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}", Fault.SETTING)
     known = inspect.signature(COMMANDS[name]).parameters
-    for flag in (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")):
+    flags = [word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")]
+    for flag in flags:
+        if flags.count(flag) > 1:
+            raise UserError(f"--{flag} is given twice, and only the last would count. Give it once.", Fault.SETTING)
         if flag not in known and "flags" not in known:
             raise UserError(f"{name} has no flag --{flag}. {suggestion(flag, known, '--')}", Fault.SETTING)
 

@@ -65,6 +65,10 @@ def typed_flags() -> dict[str, str]:
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
+            if name == "points" and name in typed:  # for any other flag, the last one is what is meant
+                raise UserError(
+                    "--points is given twice. Put the points in one file, or run once with each.", Fault.SETTING
+                )
             typed[name.replace("-", "_")] = value if equals else "" if following.startswith("--") else following
     return {name: value for name, value in typed.items() if name not in MONAI_FLAGS}
 

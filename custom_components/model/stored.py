@@ -50,7 +50,8 @@ class StoredModel:
             starter = self.bundle_root / "starter"
             offer = f", or try the starter: --ckpt_dir {starter}" if starter.is_dir() else ""
             problem = (
-                f"There are no weights ({WEIGHTS}) in {self.folder}. Train a model and name it with --ckpt_dir{offer}"
+                f"There are no weights ({WEIGHTS}) in {self.folder}. "
+                f"Train a model and name it with --model or --ckpt_dir{offer}"
             )
         raise UserError(problem, Fault.MODEL)
 

@@ -25,7 +25,8 @@ from .model_output import Outlines, read_probability
 from .review import Review
 from .sources import ScanFile
 
-OVERRULED = "point_overruled"
+OVERRULED, LABEL_REMOVED = "point_overruled", "label_removed"
+LEAST_REMOVED_ML = 5  # less false thrombus than this is often removed on purpose
 NO_MASK = "{} has lost the model's mask, or a run was stopped while it wrote that. Segment its scan again."
 
 
@@ -154,9 +155,24 @@ def current_mask(masks: Masks, review: Review, outlines: Outlines) -> CurrentMas
         if problem := case.task.mask_problem(start.mask, masks.scan):
             raise UserError(f"{start.path} {problem}")
         source = CORRECTED if masks.correction and (masks.base or segmentation) else GIVEN
-        of_scan = [warning for warning in warnings if warning.code == NO_CONTRAST and not masks.scan]
-        current = _with_lesion_points(CurrentMask(start.mask, source, start, review, of_scan), masks, outlines)
+        own = [warning for warning in warnings if warning.code == NO_CONTRAST and not masks.scan]
+        own += _removed_labels(masks)
+        current = _with_lesion_points(CurrentMask(start.mask, source, start, review, own), masks, outlines)
     return replace(current, review=review.with_verdict_of(current.digest)) if review.verdict else current
+
+
+def _removed_labels(masks: Masks) -> list[Notice]:
+    """An editor may have saved only one of several segments. The file cannot show whether that was meant."""
+    labels, notices = masks.case.task.labels, []
+    if masks.correction and masks.base and len(labels) > 1:
+        for value, name in labels.items():
+            before_ml = np.count_nonzero(masks.base.mask.array == value) * masks.base.mask.voxel_mm3 / 1000
+            if before_ml >= LEAST_REMOVED_ML and not (masks.correction.mask.array == value).any():
+                text = f"The correction has no {name}, and the mask before it had {before_ml:.0f} mL."
+                notices.append(
+                    Notice(LABEL_REMOVED, f"{text} If you did not mean that, save it again with all its segments.")
+                )
+    return notices
 
 
 def _with_aorta_points(current: CurrentMask, outlines: Outlines) -> CurrentMask:

@@ -1,7 +1,8 @@
 """A results folder as a whole. It belongs to one bundle, and its table lists every case that any run put there."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,6 +30,9 @@ RUN, FAILURES, SCORES = "run.json", "failures.json", "scores.json"
 OWN_NAMES = (RUN, "*_run.json", *COHORT_FILES, *EVALUATION_FILES, FAILURES, SOURCES, RECORD, EARLIER, ".*lock")
 ADVICE = "Choose another output folder, or add --overwrite true."
 OUTDATED = "Its mask, review or scan has changed since it was measured. Run aneurysm-bundles update on this folder."
+BACKUP = re.compile(
+    r"(.+?)(?:[-_ .(]+(?:copy|kopie|copie|copia|backup|bak|old|orig|original)[-_ ()\d]*| \(\d+\))", re.IGNORECASE
+)
 Status = dict[str, Any]
 Bundle = tuple[str, tuple[str, ...]]  # its name, and its labels
 
@@ -44,7 +48,15 @@ def cases_in(folder: Path) -> dict[str, Bundle]:
             bundle := _bundle_of(Path(path))
         ):
             cases[Path(path).relative_to(folder).as_posix()] = bundle
-    return dict(sorted(cases.items()))
+    return {name: cases[name] for name in sorted(cases) if not _is_backup(folder, name, cases)}
+
+
+def _is_backup(folder: Path, name: str, cases: Collection[str]) -> bool:
+    """A person's copy of a case's folder, which would count its patient twice. It is left as it is."""
+    named = BACKUP.fullmatch(name)
+    if not (named and named[1] in cases and (folder / name / CASE_RECORD).is_file()):
+        return False
+    return read_json(folder / name / CASE_RECORD).get("name") == named[1]
 
 
 def case_holding(file: Path, task: Task) -> Case | None:

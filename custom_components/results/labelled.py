@@ -54,7 +54,7 @@ def reviewed_cases(root: Path, task: Task) -> tuple[list[LabelledCase], list[str
 def _kind_of(case: Case) -> str:
     if not (case.record and (case.corrections or case.review.verdict or case.record.is_elsewhere)):
         return NOT_REVIEWED
-    if case.verdict == EXCLUDED:
+    if case.review.verdict == EXCLUDED:  # also if it has lapsed, as its reason may have been the scan
         return EXCLUDED
     case.require_current_mask()
     if WRONG_BODY_PART in _warning_codes(case):

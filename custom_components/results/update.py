@@ -1,5 +1,6 @@
 """Bringing one case's outputs into line with its masks and its review."""
 
+import logging
 import shutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from ..reports.case.files import MEASUREMENTS
 from ..reports.case.result import AUTOMATIC, POINTED
 from ..reports.case.verdict import write_verdict
 from .case import CORRECTED_MASK, KEPT, OUTLINES, Case, review_keys
-from .current_mask import CurrentMask, Masks, current_mask
+from .current_mask import LABEL_REMOVED, CurrentMask, Masks, current_mask
 from .folder import Results
 from .model_output import Outliner, Outlines
 from .record import (
@@ -45,6 +46,8 @@ ELSEWHERE = (
     "{} was measured by an earlier release from a mask that is not in its folder. Measure that mask into this folder "
     "again, or save it in the case's folder."
 )
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,23 @@ class Draft:
                 **review_keys(current.review),
             )
             archive = [RESULT_MASK, MEASUREMENTS] * (is_another_mask and MEASUREMENTS in case.listing)
-            return case.commit(record, staged, review=current.review, remove=superseded, archive=archive + superseded)
+            updated = case.commit(
+                record, staged, review=current.review, remove=superseded, archive=archive + superseded
+            )
+        self._tell_changes(updated)
+        return updated
+
+    def _tell_changes(self, updated: Case) -> None:
+        before, correction = self.masks.case.record, self.masks.correction
+        if before and before.mask != self.current.digest:
+            if correction:
+                logger.info("%s: took the correction in %s.", updated.name, correction.path.name)
+            for warning in (one for one in self.current.warnings if one.code == LABEL_REMOVED):
+                logger.warning("%s: %s", updated.name, warning)
+            if before.stated["verdict"] and not updated.verdict:
+                logger.warning(
+                    "%s was %s, but its mask has changed. Review it again.", updated.name, before.stated["verdict"]
+                )
 
     @property
     def _is_models(self) -> bool:

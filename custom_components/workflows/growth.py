@@ -164,7 +164,7 @@ class _Study:
 
     def _is_excluded(self, name: str) -> bool:
         with suppress(UserError):  # its pair reports that
-            return self._case(name).verdict == EXCLUDED
+            return self._case(name).review.verdict == EXCLUDED
         return False
 
     def _scan(self, name: str) -> ScanFile | None:

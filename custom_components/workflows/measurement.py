@@ -70,7 +70,8 @@ def _by_case(masks: list[Source], results: Results) -> dict[str, Source]:
         holder, named = _holder(mask, results), CORRECTION_OF.fullmatch(mask.name)
         if holder and holder.path.resolve().is_relative_to(results.path.resolve()):
             name = holder.path.resolve().relative_to(results.path.resolve()).as_posix()
-            by_case.setdefault(name, replace(mask, name=name))
+            if name in names:  # and not a backup of a case
+                by_case.setdefault(name, replace(mask, name=name))
         elif holder and mask.path.name != RESULT_MASK and mask.name.rpartition("/")[0] in own_names:
             continue  # a correction in another results folder comes with its case
         elif named and named[1] in names and mask.name not in names:

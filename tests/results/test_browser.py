@@ -36,6 +36,10 @@ def test_one_key_gives_a_verdict_and_goes_on_and_another_takes_it_back(trained, 
             page.keyboard.press(key)
             shows(page, "h1", next_case)
             shows(page, "#review-status", "Not reviewed")
+        page.keyboard.press("x")  # after the last case comes the list
+        shows(page, "header", "1 accepted, 1 excluded")
+        with page.expect_response("**/api/undo"):
+            page.keyboard.press("u")
     cells = [(row["verdict"], row["reviewer"], row["review_note"]) for row in study.rows()]
     assert cells == [("accepted", "AB", "axe"), ("", "", ""), ("", "", "")]
 

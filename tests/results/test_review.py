@@ -207,6 +207,25 @@ def test_copy_without_hidden_files_is_whole_and_finds_its_scans(study, tmp_path_
     assert copy.row("b")["neck_diameter_mm"] and not list(copy.out.glob("*_edited_*"))
 
 
+def test_backup_of_a_cases_folder_is_no_second_patient(study):
+    for name in ("a - Copy", "a (2)", "a_backup"):
+        shutil.copytree(study.out / "a", study.out / name)
+    before = study.files()
+    for step in (study.update, study.infer, lambda: study.measure(report=False)):
+        step()
+        assert [row["case"] for row in study.rows()] == ["a", "b"] and study.files() == before
+
+
+def test_correction_that_lost_a_segment_says_so(tmp_path):
+    study, (_, label, affine) = Study(tmp_path, None, "", AORTA), toy_scan(AORTA)
+    study.measure(save(tmp_path / "a.nii.gz", label, affine), report=False)
+    save(study.out / "a/Segmentation.seg.nrrd", label * (label == 1), affine)
+    study.update()
+    removed_ml = np.count_nonzero(label == 2) * abs(np.linalg.det(affine)) / 1000
+    assert f"no thrombus, and the mask before it had {removed_ml:.0f} mL" in study.row("a")["warnings"]
+    assert study.values("a")["review_score"] >= 0.5
+
+
 def test_review_follows_a_renamed_scan(study):
     study.draw(study.out / "a/mask.seg.nrrd", CUBE)
     (study.scans / "a.nii.gz").rename(study.scans / "p 1.nii.gz")

@@ -114,6 +114,7 @@ def test_each_action_is_saved_measured_and_can_be_undone(study):
             "add_point", "b", kind="not_aneurysm", ras_mm=[*sac[:2], sac[2] - 14]
         )
         assert client.judge("a", "accepted")["verdict"] == "accepted"
+        assert "just been accepted" in client.refusal("verdict", "a", verdict="excluded", mask=state["mask"])
         assert b"Accepted" in client.open("a/report.html").read()
         assert b",pointed,accepted,AB," in client.open("measurements.csv").read()
         assert [len(client.act("undo", "a")["points"]) for _ in range(3)] == [1, 1, 0]

@@ -34,6 +34,8 @@ def test_reviewed_folder_is_a_data_set_of_its_accepted_and_corrected_cases(study
         save(study.out / case / "mask.seg.nrrd", toy_scan(HEAD, 22)[1] | cubes((10, 10, 5)))
     assert "aneurysm-bundles update" in Inputs(TASKS[HEAD], study.out).labelled()[1][0]
     cli.update(str(study.out))
+    save(study.out / "d/mask.seg.nrrd", cubes((10, 10, 5)))  # a new mask does not bring an excluded case back
+    cli.update(str(study.out))
     cli.train(
         HEAD, str(study.out), str(tmp_path / "tuned"), pretrained=str(study.model), epochs="1", split_ratios="2,1,0"
     )
@@ -75,6 +77,7 @@ def test_short_commands_take_their_configs_flags_and_refuse_others(trained, tmp_
     assert "--points" in succeeds(command("segment", "--help"), tmp_path)
     words = command("measure", HEAD, trained(HEAD)[0], "2024.10")
     assert "Did you mean --report" in refusal([*words, "--reprot", "false"], tmp_path)
+    assert "given twice" in refusal([*words, "--points", "a.csv", "--points", "b.csv"], tmp_path)
     succeeds([*words, "--report", "false", "--image_dir", trained(HEAD)[0]], tmp_path)
     assert {row["mask_source"] for row in table(tmp_path / "2024.10/measurements.csv")} == {"given"}
     with pytest.raises(UserError, match="given twice"):

@@ -22,6 +22,7 @@ OF_WARNINGS = {
         Doubt("not_an_aorta", 0.95, "What the model marked was no aorta."),
         Doubt("no_contrast", 0.7, "The scan shows no arterial contrast."),
         Doubt("nothing_at_point", 0.6, "A point that was given changed nothing."),
+        Doubt("label_removed", 0.6, "The correction lacks a whole label."),
         Doubt("cut_short", 0.6, "A lesion that was pointed at may be only partly outlined."),
         Doubt("cleanup_removed", 0.35, "The clean-up removed a piece as large as an aneurysm."),
     )

@@ -11,7 +11,22 @@
     bifurcation: "The bifurcation is here",
   };
 
+  const remembered = (key) => JSON.parse(sessionStorage.getItem(key));
+  const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
+  // A key that is held down must not accept one case after another.
+  const shortcut = (event) =>
+    event.target.matches("input, textarea, select") || event.repeat || event.ctrlKey || event.metaKey || event.altKey
+      ? null
+      : event.key.toLowerCase();
+
   if (!state) {
+    // The last case's verdict leads back to the list. Its own page then undoes that.
+    document.addEventListener("keydown", (event) => {
+      const step = remembered("steps")?.at(-1);
+      if (shortcut(event) !== "u" || !step) return;
+      remember("undo on arrival", true);
+      location.assign(step.page);
+    });
     // The server can show every case, also one that has no report on disk.
     for (const row of document.querySelectorAll("#cohort tbody tr[id]:not(:has(a))")) {
       const name = row.querySelector(".case-name");
@@ -24,8 +39,6 @@
   }
 
   const shown = { figures: state.figures, mask: state.mask };
-  const remembered = (key) => JSON.parse(sessionStorage.getItem(key));
-  const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
   const viewKey = `view ${state.case}`;
   let queue = Promise.resolve();
   let pending = 0;
@@ -83,7 +96,7 @@
   }
 
   function judge(verdict) {
-    const details = { verdict, reviewer: byId("reviewer").value.trim(), mask: shown.mask };
+    const details = { verdict, reviewer: byId("reviewer").value.trim(), mask: shown.mask, seen: state.verdict };
     act("verdict", details, { thenGoTo: byId("next-case").href });
   }
 
@@ -108,7 +121,7 @@
       const discard = button("Go back to the uncorrected mask", () => act("discard_corrections"));
       items.push([`Corrected in ${state.corrections.join(" and ")}`, discard]);
     }
-    if (state.verdict) items.push([`The case is ${state.verdict}`, button("Remove", () => act("verdict"))]);
+    if (state.verdict) items.push([`The case is ${state.verdict}`, button("Remove", () => act("verdict", { seen: state.verdict }))]);
     return items;
   }
 
@@ -118,6 +131,7 @@
     if (state.figures !== shown.figures && (state.has_page || state.error) && !pending) return leave();
     const isBehind = state.figures !== shown.figures;
     document.body.classList.toggle("behind", isBehind);
+    byId("verdict")?.setAttribute("hidden", ""); // the bar shows it, and stays current
     const verdict = state.verdict ? state.verdict[0].toUpperCase() + state.verdict.slice(1) : "Not reviewed";
     const status = state.has_lapsed ? "Not reviewed: the mask changed after its verdict" : verdict;
     const meanwhile = state.summary ? `Now: ${state.summary}. The pictures follow…` : "Measuring…";
@@ -181,10 +195,8 @@
   keys.u.addEventListener("click", undo);
   keys.n.addEventListener("click", () => queue.then(() => leave(byId("next-case").href)));
   document.addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("input, textarea, select");
-    if (isTyping && event.key === "Enter" && !event.target.form) event.target.blur();
-    // A key that is held down must not accept one case after another.
-    if (!(isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey)) keys[event.key.toLowerCase()]?.click();
+    if (event.key === "Enter" && event.target.matches("#reviewer, #note")) event.target.blur();
+    keys[shortcut(event)]?.click();
   });
   byId("reviewer").value = remembered("reviewer") ?? byId("reviewer").value;
   byId("reviewer").addEventListener("input", () => remember("reviewer", byId("reviewer").value));
@@ -198,4 +210,6 @@
   addEventListener("pageshow", (event) => event.persisted && location.reload());
   draw();
   poll();
+  if (remembered("undo on arrival")) undo();
+  remember("undo on arrival", false);
 })();

@@ -27,6 +27,7 @@ from .watcher import Watcher
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 100_000
 WHOLE_SCAN_VOXELS = 20_000_000  # about 0.7 mm for a head, which a browser's 3D texture still holds
+QUICK_LIST_CASES = 100  # "Next case" passes through the list, and must not wait while a long one is written
 OFFLINE_POLICY, SERVED_POLICY = "connect-src data:", "connect-src 'self' data:"
 HEADERS = {
     "Cache-Control": "no-store",
@@ -109,7 +110,7 @@ def create_app(watcher: Watcher, token: str, reviewer: str = "") -> Flask:
 
     @app.get(f"/{token}/{INDEX}")
     def index() -> str:
-        if not request.args:  # "Next case" only passes through the list, and must not wait for it
+        if not request.args or len(watcher.names) <= QUICK_LIST_CASES:
             watcher.tabulate()
         return with_controls((results.path / INDEX).read_text(encoding="utf-8"), None)
 
@@ -156,7 +157,7 @@ def create_app(watcher: Watcher, token: str, reviewer: str = "") -> Flask:
 
         actions: dict[str, Callable[[], None]] = {
             "verdict": lambda: session.set_verdict(
-                name, body.get("verdict"), body.get("reviewer") or None, body.get("mask")
+                name, body.get("verdict"), body.get("reviewer") or None, body.get("mask"), body.get("seen")
             ),
             "note": lambda: session.set_note(name, note),
             "range": lambda: session.set_range(name, body.get("z_range_mm")),

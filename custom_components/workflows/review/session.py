@@ -135,12 +135,16 @@ class Session:
             if self.last_opened == name and (request := self._request(case)).scan and case.task.counts_lesions:
                 request.outliner(case, request.scan)
 
-    def set_verdict(self, name: str, verdict: str | None, reviewer: str | None, mask: str | None) -> None:
-        """``mask`` is the one that the person was looking at."""
+    def set_verdict(
+        self, name: str, verdict: str | None, reviewer: str | None, mask: str | None, seen: str | None = None
+    ) -> None:
+        """``mask`` and the verdict ``seen`` are those that the person was looking at."""
 
         def change(case: Case) -> Review:
             if verdict and not (case.record and case.is_current and case.record.mask == mask):
                 raise UserError("The mask has changed since this page showed it. Look at it again.", Fault.BUSY)
+            if case.verdict not in (None, seen):
+                raise UserError(f"The case has just been {case.verdict} elsewhere. Look at it again.", Fault.BUSY)
             return replace(case.review, verdict=verdict, reviewer=verdict and reviewer, verdict_of=None)
 
         self._act(name, change)
