@@ -17,13 +17,6 @@ from tests.toys import AORTA, HEAD, read, run, table, toy_scan, voxels
 CUBE = (10, 10, 5)
 
 
-@pytest.fixture
-def study(trained, tmp_path):
-    study = Study(tmp_path, trained(HEAD)[1], "ab")
-    study.infer()
-    return study
-
-
 def test_points_outlast_a_run_without_the_flag_and_another_model(study):
     study.infer(points=study.points(("a", "not_aneurysm", sac_of(0)), ("b", "aneurysm", sac_of(1))))
     for step in (study.infer, study.update, study.measure, lambda: study.infer(overlap=0.3, overwrite=True)):

@@ -17,7 +17,7 @@ import pytest
 
 from custom_components.errors import UserError
 from custom_components.workflows.review.server import serving
-from tests.results.study import Study, cubes, sac_of, save
+from tests.results.study import cubes, sac_of, save
 from tests.toys import HEAD, cli, read, toy_scan, voxels
 
 CUBE = (10, 10, 5)
@@ -65,13 +65,6 @@ def eventually(condition):
             return
         time.sleep(0.05)
     pytest.fail("It did not happen within a minute.")
-
-
-@pytest.fixture
-def study(trained, tmp_path):
-    study = Study(tmp_path, trained(HEAD)[1], "ab")
-    study.infer()
-    return study
 
 
 def test_it_answers_only_its_own_pages_with_the_token(study):
