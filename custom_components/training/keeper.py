@@ -28,8 +28,10 @@ logger = logging.getLogger(__name__)
 class Keeper:
     """The only writer of a checkpoint folder, and only on rank 0."""
 
-    def __init__(self, folder: Path, recipe: Recipe, progress: Progress, val_interval: int | None) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, recipe: Recipe, progress: Progress, val_interval: int | None, *, keeps_latest: bool = False
+    ) -> None:
+        self.folder, self.keeps_latest = folder, keeps_latest
         self.recipe = replace(recipe, epochs=progress.epochs)
         self.progress = progress
         self.resumed_from_epoch = progress.epoch
@@ -60,7 +62,7 @@ class Keeper:
         if epoch % self.interval == 0 or epoch in (1, progress.last_warm_up_epoch, progress.epochs):
             validator.run(epoch)
             dice = validator.dice
-            progress.offer(phase, dice, weights, validator.score)
+            progress.offer(phase, dice, weights, validator.score, keeps_latest=self.keeps_latest)
             figures |= {f"validation_dice_{name}": value for name, value in dice.items() if value is not None}
         progress.history[-1] |= figures
         trainer.state.metrics = {

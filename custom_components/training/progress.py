@@ -37,12 +37,20 @@ class Progress:
         if not any(entry["phase"] == REFINEMENT for entry in self.history):
             self.last_warm_up_epoch = max(last_warm_up_epoch, self.epoch)
 
-    def offer(self, phase: str, dice: dict[str, float | None], weights: Weights, score: float | None = None) -> None:
+    def offer(
+        self,
+        phase: str,
+        dice: dict[str, float | None],
+        weights: Weights,
+        score: float | None = None,
+        *,
+        keeps_latest: bool = False,
+    ) -> None:
         """Keep the weights if they are the phase's best, by ``score`` or else by Dice. With no Dice, the latest are."""
         scored = [value for value in dice.values() if value is not None]
         if score is None or not scored:
             score = fmean(scored) if scored else 1.0
-        if phase not in self.best or score >= self.best[phase]["score"]:
+        if keeps_latest or phase not in self.best or score >= self.best[phase]["score"]:
             self.best[phase] = {"score": score, "dice": dice, "epoch": self.epoch, "phase": phase, "weights": weights}
 
     def winner(self) -> dict[str, Any] | None:

@@ -32,6 +32,10 @@ from ..training.plan import divide, labelled_cases
 from ..training.progress import Progress
 
 CACHE = ".cache"
+BIASED_VALIDATION = (
+    "Validation labels began as a model's masks, so their Dice is too high and may fall as this model learns. "
+    "The latest weights are kept."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -163,11 +167,17 @@ class Training:
     def _train(self, progress: Progress, cached: dict[LabelledCase, CachedCase]) -> Keeper:
         progress.extend_to(self.recipe.epochs, self.trainer.last_warm_up_epoch(self.recipe.epochs))
         sides = {side: [one for case, one in cached.items() if case.name in progress.split[side]] for side in SPLITS}
-        keeper = Keeper(self.folder, self.recipe, progress, self.val_interval)
+        # Such labels agree best with the model that drew them, so they would choose the epoch that has learnt least.
+        is_biased = bool(self.pretrained) and any(
+            case.review or one.facts()["unreviewed"] for case, one in cached.items() if one in sides["val"]
+        )
+        keeper = Keeper(self.folder, self.recipe, progress, self.val_interval, keeps_latest=is_biased)
         if ranks.rank() == 0:
             if self.pretrained:
                 inherit_data_licence(self.folder, self.pretrained)
             logger.info("Split: %s.", ", ".join(f"{len(sides[side])} {side}" for side in SPLITS))
+            if is_biased:
+                logger.info(BIASED_VALIDATION)
             if progress.epoch:
                 logger.info("Continuing after epoch %d.", progress.epoch)
                 keeper.publish()

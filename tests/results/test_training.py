@@ -10,6 +10,7 @@ from custom_components import cli
 from custom_components.datasets import Inputs
 from custom_components.errors import UserError
 from custom_components.model.store import read_card
+from custom_components.training.validation import Validator
 from custom_components.workflows.check import check
 from tests.results.study import Study, cubes, save
 from tests.toys import HEAD, TASKS, as_printed, read, refusal, succeeds, table, toy_scan, train
@@ -82,3 +83,23 @@ def test_short_commands_take_their_configs_flags_and_refuse_others(trained, tmp_
     assert {row["mask_source"] for row in table(tmp_path / "2024.10/measurements.csv")} == {"given"}
     with pytest.raises(UserError, match="given twice"):
         cli.segment(HEAD, "scans", "out", output_dir="other")
+
+
+def test_labels_that_began_as_a_models_masks_do_not_choose_the_epoch(study, tmp_path, monkeypatch):
+    def worse_each_epoch(validator, epoch):
+        validator.score, validator.dice = 1 / epoch, {"aneurysm": 1 / epoch}
+
+    monkeypatch.setattr(Validator, "run", worse_each_epoch)
+    for case in "abcde":
+        study.decide(case, verdict="accepted")
+    cli.update(str(study.out))
+    for folder in ("copied", "drawn"):
+        shutil.copytree(study.scans, tmp_path / folder / "images")
+        (tmp_path / folder / "labels").mkdir()
+    for seed, case in enumerate("abcde", 20):
+        shutil.copy(study.out / case / "mask.nii.gz", tmp_path / f"copied/labels/{case}.nii.gz")
+        save(tmp_path / f"drawn/labels/{case}.nii.gz", toy_scan(HEAD, seed)[1])
+    for data, epoch in ((study.out, 2), (tmp_path / "copied", 2), (tmp_path / "drawn", 1)):
+        tuned = tmp_path / f"tuned_on_{data.name}"
+        cli.train(HEAD, str(data), str(tuned), pretrained=str(study.model), epochs="2", split_ratios="4,1,0")
+        assert read_card(tuned).scores["epoch"] == epoch
