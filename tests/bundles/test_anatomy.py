@@ -50,13 +50,13 @@ def test_other_part_of_the_body_gets_no_mask_and_says_why(bundle, shown, tmp_pat
 
 def test_head_model_is_spared_a_trunk_unless_the_check_is_off():
     trunk, head = simulated(AORTA, 0)[0], simulated(HEAD, 0)[0]
-    assert HeadTask().shown(trunk).array.size <= 8**3
+    assert HeadTask().inference_region(trunk).array.size <= 8**3
     assert (
-        HeadTask(check_anatomy=False).shown(trunk).array.shape
+        HeadTask(check_anatomy=False).inference_region(trunk).array.shape
         == HeadTask().region(trunk).array.shape
         == trunk.array.shape
     )
-    assert HeadTask().shown(head).array.shape == head.array.shape
+    assert HeadTask().inference_region(head).array.shape == head.array.shape
 
 
 def test_real_chest_has_no_intracranial_aneurysms(real_data, tmp_path):
