@@ -101,10 +101,6 @@ class Inputs:
         is_outer_wall = mask.undivided or (not self.partial_labels and self.task.is_outer_wall(mask, like))
         return partly_known(mask, OUTER_WALL if is_outer_wall else self.partial_labels)
 
-    def offset_of(self, source: Source) -> float:
-        """``hu_offset``, if this scan needs it."""
-        return self.scan(source).hu_offset if self.hu_offset else 0
-
     def digest(self, *sources: Source, ignoring: str | None = None) -> str:
         """Changes whenever reading these files would give something else. ``ignoring`` is a kind of partial label."""
         names = [names for source in sources if (names := submitted_names(source.path))]
